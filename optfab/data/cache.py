@@ -1,0 +1,11 @@
+"""Where downloads and computed features are kept between runs."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    """The folder that OPTFAB_CACHE names, or else the user's own cache. It may not exist yet."""
+    return Path(os.environ.get("OPTFAB_CACHE") or platformdirs.user_cache_path("optfab")).expanduser()
