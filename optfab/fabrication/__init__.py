@@ -1,0 +1,1 @@
+"""Reliefs as files that a cleanroom or a print shop can use."""

@@ -1,0 +1,1 @@
+"""The forward model: scalar diffraction between thin plates."""

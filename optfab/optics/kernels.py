@@ -1,0 +1,136 @@
+"""Rayleigh-Sommerfeld kernels, as spectra for a linear convolution on a padded grid."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from scipy.fft import next_fast_len
+from torch import Tensor
+
+Layers = tuple[tuple[float, float], ...]
+"""What fills a gap: the thickness, and the wavelength inside, of each layer."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Everything that a kernel depends on, so that a cached one can't be stale. Lengths in metres.
+
+    `offset` is the (x, y) position of the receiving plane's centre, less the sending plane's.
+    """
+
+    shape: tuple[int, int]
+    pitch: float
+    layers: Layers
+    offset: tuple[float, float]
+    sampled: bool
+
+    @property
+    def padded(self) -> tuple[int, int]:
+        rows, columns = (next_fast_len(2 * size, real=True) for size in self.shape)
+        return rows, columns
+
+
+def can_sample(shape: tuple[int, int], pitch: float, layers: Layers) -> bool:
+    """Whether the closed-form kernel is free of aliasing: in one medium, past the near field and past
+    z = (2 N p² / λ) √(1 − (λ / 2p)²)."""
+    if len(layers) != 1:
+        return False
+    [(distance, wavelength)] = layers
+    critical = 2 * max(shape) * pitch**2 / wavelength * math.sqrt(max(1 - (wavelength / (2 * pitch)) ** 2, 0))
+    return abs(distance) >= max(critical, 4 * pitch)
+
+
+def spectrum(kernel: Kernel, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """The kernel's DFT over the padded grid's size, transposed: [x frequency, y frequency]. Do not modify it."""
+    cache = _small if math.prod(kernel.shape) <= 2**17 else _large
+    return cache(kernel, dtype, device)
+
+
+def _spectrum(kernel: Kernel, dtype: torch.dtype, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        y, x = (
+            torch.fft.fftfreq(size, 1 / size, dtype=torch.float64, device=device) * kernel.pitch + offset
+            for size, offset in zip(kernel.padded, kernel.offset[::-1], strict=True)
+        )
+        samples = (_sampled if kernel.sampled else _band_limited)(kernel, x, y, dtype.to_real())
+        return torch.fft.fft2(samples, norm="forward")
+
+
+_small = lru_cache(maxsize=24)(_spectrum)
+_large = lru_cache(maxsize=6)(_spectrum)
+
+
+def _wave(cycles: Tensor, real: torch.dtype) -> tuple[Tensor, Tensor]:
+    """cos and sin of 2π `cycles`. Whole cycles are dropped in float64, so a long path keeps its phase."""
+    phase = cycles.frac().to(real).mul_(math.tau)
+    return phase.cos(), phase.sin_()
+
+
+def _sampled(kernel: Kernel, x: Tensor, y: Tensor, real: torch.dtype) -> Tensor:
+    """h = p² z exp(ikr) (1/r − ik) / (2π r²), as [x, y]. A negative distance gives the conjugate."""
+    [(distance, wavelength)] = kernel.layers
+    z = distance / wavelength
+    radius = ((x / wavelength).square()[:, None] + ((y / wavelength).square() + z * z)).sqrt_()
+    cos, sin = _wave(radius, real)
+    inverse = radius.to(real).reciprocal()
+    far = inverse.square().mul_(abs(z) * (kernel.pitch / wavelength) ** 2)
+    near = inverse.mul_(far).div_(math.tau)
+    imaginary = (near * sin).addcmul_(far, cos, value=-1)
+    return torch.complex(near.mul_(cos).addcmul_(far, sin), imaginary if z > 0 else -imaginary)
+
+
+def _band_limited(kernel: Kernel, x: Tensor, y: Tensor, real: torch.dtype) -> Tensor:
+    """h = p² ∫∫ exp(i Σ kz t) exp(2πi f·r) d²f over the grid's band, by Gauss-Legendre quadrature, as [x, y].
+
+    Plane waves that land well beyond the window add nothing to it, and are faded out so that few nodes suffice.
+    """
+    pitch, layers = kernel.pitch, kernel.layers
+    reach = float(max(x.abs().max(), y.abs().max()))
+    zone = math.sqrt(sum(abs(thickness) * wavelength for thickness, wavelength in layers))
+    fade_from = 1.05 * reach + 3 * zone
+    fade_to = fade_from + 0.3 * reach + 6 * zone
+
+    def run(squared: Tensor) -> Tensor:
+        """Σ t tan θ / f: times a frequency's x part, how far its ray lands along x. Zero if it is evanescent."""
+        total, travels = torch.zeros_like(squared), torch.ones_like(squared, dtype=torch.bool)
+        for thickness, wavelength in layers:
+            axial = wavelength**-2 - squared
+            travels &= axial > 0
+            total += axial.clamp_min_(1e-12 / wavelength**2).rsqrt_().mul_(abs(thickness))
+        return total.mul_(travels)
+
+    band = 0.5 / pitch
+    probe = torch.linspace(0, band, 2049, dtype=torch.float64, device=x.device)
+    beyond = probe[run(probe.square()) * probe > fade_to]
+    if len(beyond) and zone > 2 * max(wavelength for _, wavelength in layers):
+        band = float(beyond[0])
+    grazes = any(2 * band**2 > wavelength**-2 for _, wavelength in layers)
+    landing = fade_to if grazes else min(fade_to, band * float(run(probe[-1:] * 0 + 2 * band**2)))
+    nodes, weights = _quadrature(16 * math.ceil((0.53 * math.pi * band * (reach + landing) + 24) / 16))
+    frequency = torch.from_numpy(nodes).to(x.device) * band
+    weight = torch.from_numpy(weights * 2 * band * pitch).to(x.device, real)
+
+    squared = frequency.square()[:, None] + frequency.square()
+    cycles, decay = torch.zeros_like(squared), torch.zeros_like(squared, dtype=real)
+    for thickness, wavelength in layers:
+        axial = wavelength**-2 - squared
+        cycles.add_(axial.clamp_min(0).sqrt_(), alpha=thickness)
+        if grazes:
+            decay.sub_(axial.to(real).neg_().clamp_min_(0).sqrt_(), alpha=math.tau * abs(thickness))
+    gain = decay.masked_fill_(decay < -30, -math.inf).exp_()
+    if landing >= fade_from:
+        lands = run(squared).mul_(torch.maximum(frequency[:, None], frequency)).to(real)
+        gain *= lands.sub_(fade_from).div_(fade_to - fade_from).clamp_(0, 1).mul_(math.pi).cos_().add_(1).div_(2)
+    along_x, along_y = (_wave(axis[:, None] * frequency, real)[0].mul_(weight) for axis in (x, y))
+    return torch.complex(*(along_x @ part.mul_(gain) @ along_y.T for part in _wave(cycles, real)))
+
+
+@lru_cache(maxsize=16)
+def _quadrature(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss-Legendre nodes and weights on [0, 1]."""
+    from scipy.special import roots_legendre
+
+    nodes, weights = roots_legendre(count)
+    return (nodes + 1) / 2, weights / 2

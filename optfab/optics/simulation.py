@@ -1,0 +1,160 @@
+"""The one forward model, with its adjoint written by hand."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from optfab import limits
+from optfab.optics.gap import Gap, Scratch, phasor
+from optfab.optics.stack import Stack, repeat_pixels
+from optfab.optics.threads import spread, workers
+from optfab.problems import UserError
+
+_SAMPLES_IN_CACHE = 45_000  # a CPU core takes this many samples through the whole stack at a time
+_SAMPLES_ON_GPU = 2**25
+
+
+def propagate(field: Tensor, *, wavelength: float, pitch: float, distance: float) -> Tensor:
+    """Rayleigh-Sommerfeld diffraction of `field` [..., y, x] over `distance`, in metres. Differentiable.
+
+    Waves are exp(+ikz). Light that leaves the window is lost. A negative distance propagates backwards.
+    """
+    field = _complex(field)
+    nothing = torch.zeros(0, *field.shape[-2:], device=field.device)
+    return simulate(Stack.from_phases(nothing, wavelength=wavelength, pitch=pitch, gaps=[distance]), field)
+
+
+def simulate(stack: Stack, field: Tensor) -> Tensor:
+    """The output field for the input `field` [..., y, x]. Differentiable in the field and the phases.
+
+    The output is on the stack's sampling grid. The input is on that grid, or has one value for each square pixel.
+    """
+    field = _complex(field)
+    if field.shape[-2:] == stack.phases.shape[1:]:
+        field = repeat_pixels(field, stack.oversample)
+    if field.shape[-2:] != stack.shape:
+        raise UserError(f"The field is {list(field.shape[-2:])} samples, and the stack {list(stack.shape)}.")
+    fields, real = field.reshape(-1, *stack.shape), field.dtype.to_real()
+    phases = stack.phases.to(field.device, real)
+    learning = torch.is_grad_enabled() and phases.requires_grad
+    if field.device.type == "cpu":
+        arrays = len(fields) * (1 + learning * (len(phases) + 2)) + 6 * (len(phases) + 1) + 16
+        limits.require_memory(
+            arrays * math.prod(stack.shape) * field.element_size(),
+            f"Simulating {len(fields)} fields of {stack.shape[0]}×{stack.shape[1]} samples",
+            "Use fewer pixels, less oversampling or a smaller batch.",
+        )
+        # Once glibc has freed a block this large, it keeps smaller ones instead of faulting them in at every FFT.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
+    if any(stack.source_angle):
+        fields = fields * _ramp(stack, real, field.device)
+    masks = phasor(phases.detach())
+    if stack.amplitudes is not None:
+        masks *= stack.amplitudes.detach().to(field.device, real)
+    gaps = stack.operators(field.dtype, field.device)
+    masks = repeat_pixels(masks, stack.oversample)
+    return _Pass.apply(fields, phases, masks, gaps, learning).reshape(field.shape)
+
+
+def fields_at_planes(stack: Stack, field: Tensor) -> list[Tensor]:
+    """The field as it arrives at each plate, and then at the output."""
+    arrivals = []
+    for count in range(len(stack.phases)):
+        x, y = stack.offsets[count]
+        front = {key: getattr(stack, key)[:count] for key in ("phases", "offsets", "tilts", "rotations")}
+        front |= {"amplitudes": None if stack.amplitudes is None else stack.amplitudes[:count]}
+        front |= {"layers": stack.layers[: count + 1], "camera_offset": (x, y)}
+        arrivals.append(simulate(replace(stack, **front), field))
+    return [*arrivals, simulate(stack, field)]
+
+
+class _Pass(torch.autograd.Function):
+    """u → G_P t_P ... G_1 t_1 G_0 u. With v the field that leaves a plate and g its cotangent, ∂L/∂φ = Im(g v̄)."""
+
+    @staticmethod
+    def forward(ctx: Any, fields: Tensor, phases: Tensor, masks: Tensor, gaps: Sequence[Gap], learning: bool) -> Tensor:
+        output = torch.empty_like(fields, memory_format=torch.contiguous_format)
+
+        def carry(share: list[slice]) -> list[list[Tensor]]:
+            scratch, leaving = Scratch(), []
+            for chunk in share:
+                light, kept = gaps[0](fields[chunk], scratch), []
+                for mask, gap in zip(masks, gaps[1:], strict=True):
+                    light = light * mask
+                    if learning:
+                        kept.append(light)
+                    light = gap(light, scratch)
+                output[chunk] = light
+                leaving.append(kept)
+            return leaving
+
+        ctx.shares = _shares(fields)
+        leaving = spread(carry, ctx.shares)
+        ctx.gaps, ctx.pixels, ctx.learning = gaps, phases.shape, learning
+        ctx.save_for_backward(masks, *(light for share in leaving for kept in share for light in kept))
+        return output
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
+        masks, *leaving = ctx.saved_tensors
+        plates, unmasks = len(masks), masks.conj_physical()
+        adjoints = [gap.adjoint() for gap in ctx.gaps]
+        at_input = torch.empty_like(cotangent) if ctx.needs_input_grad[0] else None
+        first = np.cumsum([0, *map(len, ctx.shares)]) * plates
+
+        def carry(number: int) -> Tensor:
+            scratch, products = Scratch(), torch.zeros_like(masks)
+            for position, chunk in enumerate(ctx.shares[number]):
+                light = cotangent[chunk]
+                for plate in reversed(range(plates)):
+                    light = adjoints[plate + 1](light, scratch)
+                    if ctx.learning:
+                        product = leaving[first[number] + position * plates + plate].conj_physical().mul_(light)
+                        products[plate] += product[0] if len(product) == 1 else product.sum(0)
+                    if plate or at_input is not None:
+                        light = light * unmasks[plate]
+                if at_input is not None:
+                    at_input[chunk] = adjoints[0](light, scratch)
+            return products.imag
+
+        parts = spread(carry, range(len(ctx.shares)))
+        gradient = sum(parts[1:], parts[0]) if ctx.learning else None
+        if gradient is not None and gradient.shape != ctx.pixels:
+            _, rows, columns = ctx.pixels
+            gradient = gradient.reshape(plates, rows, -1, columns, gradient.shape[1] // rows).sum((2, 4))
+        return at_input, gradient, None, None, None
+
+
+def _shares(fields: Tensor) -> list[list[slice]]:
+    """Chunks of the batch for each thread. The split is fixed, so gradients add up in the same order every time."""
+    count, samples = len(fields), math.prod(fields.shape[1:])
+    threads, room = (workers(), _SAMPLES_IN_CACHE) if fields.device.type == "cpu" else (1, _SAMPLES_ON_GPU)
+    threads, size = max(min(threads, count, count * samples // 8192), 1), max(room // samples, 1)
+    edges = [count * thread // threads for thread in range(threads + 1)]
+    return [
+        [slice(start, min(start + size, end)) for start in range(edges[thread], end, size)]
+        for thread, end in enumerate(edges[1:])
+    ]
+
+
+def _ramp(stack: Stack, real: torch.dtype, device: torch.device) -> Tensor:
+    """The phase of a plane wave at the source's angle."""
+    step = math.tau / stack.wavelength * stack.pitch / stack.oversample
+    y, x = (
+        (torch.arange(size, device=device).to(real) - (size - 1) / 2) * (step * math.sin(angle))
+        for size, angle in zip(stack.shape, stack.source_angle[::-1], strict=True)
+    )
+    return phasor(y[:, None] + x)
+
+
+def _complex(field: Tensor) -> Tensor:
+    field = torch.as_tensor(field)
+    if field.ndim < 2:
+        raise UserError(f"A field has the shape [..., y, x], not {list(field.shape)}.")
+    return field.to(torch.promote_types(field.dtype, torch.complex64))

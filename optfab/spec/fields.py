@@ -1,0 +1,64 @@
+"""The base of every table in a spec, and the field types that carry units."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationInfo, model_validator
+
+from optfab import limits, units
+from optfab.problems import UserError, unknown
+
+
+class Table(BaseModel):
+    """An immutable TOML table. A field's docstring is its help in `optfab init`."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            for key, value in values.items():
+                if key not in cls.model_fields:
+                    raise unknown("key", key, cls.model_fields)
+                if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+                    raise UserError(f"{key} can't be true or false.")
+        return values
+
+
+def _length(value: object, info: ValidationInfo) -> float:
+    return units.length(value, (info.context or {}).get("scale", units.Scale()))
+
+
+def _path(value: object, info: ValidationInfo) -> object:
+    """A path as seen from the working folder or, failing that, from the spec's; kept absolute."""
+    if not isinstance(value, str):
+        return value
+    path = Path(value).expanduser()
+    beside = (info.context or {}).get("folder", Path()) / path
+    return (beside if beside.exists() and not path.exists() else path).absolute()
+
+
+def _pair(value: object) -> object:
+    return value if isinstance(value, list | tuple) else (value, value)
+
+
+def _measured(table: units.Units, unit: str) -> tuple[BeforeValidator, PlainSerializer]:
+    return BeforeValidator(lambda value: units.quantity(value, table)), PlainSerializer(lambda v: f"{v!r} {unit}")
+
+
+_AS_LENGTH = BeforeValidator(_length), PlainSerializer(lambda metres: units.show_length(metres, 12))
+
+Length = Annotated[float, Field(ge=0, le=1e4), *_AS_LENGTH]
+PositiveLength = Annotated[float, Field(ge=1e-12, le=1e4), *_AS_LENGTH]
+Power = Annotated[float, Field(gt=0), *_measured(units.POWERS, "W")]
+Duration = Annotated[float, Field(gt=0), *_measured(units.TIMES, "s")]
+Side = Annotated[int, Field(ge=1, le=limits.PIXELS)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(_pair)]
+Plates = Annotated[int, Field(ge=1, le=limits.PLATES)]
+Oversample = Annotated[int, Field(ge=1, le=limits.OVERSAMPLE)]
+Steps = Annotated[int, Field(ge=0, le=limits.STEPS)]
+UserPath = Annotated[Path, BeforeValidator(_path)]
+Range = BeforeValidator(_pair)  # one value stands for both ends
+OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,))
+Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)

@@ -1,0 +1,87 @@
+"""How the plates are made: the material, its staircase, and what the process can't do."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from optfab import limits
+from optfab.materials import MATERIALS, Material
+from optfab.problems import UserError, unknown
+from optfab.spec.fields import Length, Lower, PositiveLength, Table
+from optfab.units import show_length
+
+Index = Annotated[float, Field(ge=1, le=100)]
+
+
+@dataclass(frozen=True)
+class Staircase:
+    """The heights that a process can make. Level k, from 0 to `count` − 1, is k `height` metres tall and adds
+    k `phase` radians; the depth removed there is (count − 1 − k) `height`."""
+
+    count: int
+    height: float
+    phase: float
+
+
+class Process(Table):
+    material: Annotated[str, Lower] = "fused-silica"
+    """fused-silica, silicon, silicon-nitride, pmma, su-8, ip-dip or ip-s."""
+    index: Index | None = None
+    """Your own refractive index; replaces the material."""
+    extinction: Annotated[float, Field(ge=0, le=10)] | None = None
+    """The index's imaginary part k, if not the material's."""
+    ambient_index: Index = 1.0
+    """The index of what fills the gaps."""
+    levels: Annotated[int, Field(ge=2, le=limits.LEVELS)] = 8
+    """Equal phase steps in 2π."""
+    layer_height: PositiveLength | None = None
+    """Quantize to whole layers of a printer; replaces levels."""
+    substrate: Length = 0.0
+    """The slab behind each relief, which is simulated as part of the next gap."""
+    thermo_optic: float | None = None
+    """dn/dT per kelvin, if not the material's."""
+    expansion: float | None = None
+    """Linear expansion per kelvin, if not the material's."""
+    min_feature: PositiveLength | None = None
+    """Refuse to export narrower pixels."""
+    max_depth: PositiveLength | None = None
+    """Refuse to export a deeper relief."""
+    max_aspect: Annotated[float, Field(gt=0)] | None = None
+    """Refuse to export a greater depth over pixel width."""
+
+    @model_validator(mode="after")
+    def _known_material(self) -> Self:
+        if self.material not in MATERIALS:
+            raise unknown("material", self.material, MATERIALS)
+        return self
+
+    @property
+    def medium(self) -> Material:
+        """The material, with the user's own numbers in place of the table's."""
+        own = self.index
+        base = MATERIALS[self.material]
+        if own is not None:
+            base = Material(f"a material of index {own:g}", "the spec", (0, math.inf), lambda _: own)
+        given = {"extinction": self.extinction, "thermo_optic": self.thermo_optic, "expansion": self.expansion}
+        return Material(**{**vars(base), **{key: value for key, value in given.items() if value is not None}})
+
+    def contrast(self, wavelength: float) -> float:
+        """n − n_ambient."""
+        return self.medium.index(wavelength) - self.ambient_index
+
+    def staircase(self, wavelength: float) -> Staircase:
+        """A step is λ / (L (n − n_ambient)) high, or one printed layer."""
+        if self.contrast(wavelength) <= 0:
+            raise UserError("The plates' index must be above process.ambient_index. Change process.index.")
+        full = wavelength / self.contrast(wavelength)
+        if self.layer_height is None:
+            return Staircase(self.levels, full / self.levels, math.tau / self.levels)
+        layers = full / self.layer_height
+        if not 1.5 <= layers <= limits.LEVELS:
+            raise UserError(
+                f"2π of phase is {show_length(full)} high, or {layers:.3g} layers of process.layer_height. "
+                f"It must be between 1.5 and {limits.LEVELS} layers."
+            )
+        return Staircase(math.ceil(layers - 1e-3), self.layer_height, math.tau / layers)

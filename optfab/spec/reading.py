@@ -1,0 +1,167 @@
+"""Specs from presets, TOML files and `key=value` overrides."""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from optfab import units
+from optfab.files import read_text
+from optfab.problems import UserError, unknown
+from optfab.spec.fields import Table
+from optfab.spec.model import Spec
+from optfab.spec.tables import Optics
+
+T = TypeVar("T", bound=Table)
+Document = dict[str, Any]
+Overrides = Sequence[str] | Mapping[str, Any]
+"""`["process.levels=16"]`, as on the command line, or `{"process.levels": 16}`."""
+
+_PRESETS = Path(__file__).parent.parent / "presets"
+_AMENDABLE = ("process", "tolerances", "camera", "layout", "mesh", "slm", "data.path", "optics.oversample")
+_REPLACES = {"process": {"material": ("index", "extinction"), "levels": ("layer_height",)}}
+
+
+def presets() -> dict[str, str]:
+    """Each preset's description, by name."""
+    return {path.stem: _toml(path)["description"] for path in sorted(_PRESETS.glob("*.toml"), key=lambda p: p.stem)}
+
+
+def read(source: str | Path, overrides: Overrides = ()) -> Spec:
+    """The spec in a TOML file or a preset."""
+    return parse(document(source), overrides, Path(source).parent)
+
+
+def document(source: str | Path) -> Document:
+    """What a TOML file or a preset says, on top of the preset that it `extends`."""
+    path = Path(source)
+    if not path.is_file() and path.suffix.lower() != ".toml" and len(path.parts) <= 1:
+        known = _PRESETS / f"{str(source).lower()}.toml"
+        path = known if known.is_file() else Path("designs", f"{source}.toml")
+        if not path.is_file():
+            raise unknown("preset or spec file", str(source), presets())
+    values = {"name": path.stem} | _toml(path)
+    if base := values.pop("extends", None):
+        if str(base) not in presets():
+            raise unknown("preset to extend", str(base), presets())
+        values = merge(document(_PRESETS / f"{base}.toml"), values)
+    return values
+
+
+def parse(values: Document, overrides: Overrides = (), folder: Path = Path()) -> Spec:
+    """Validate a document. Keys left out take the family's defaults; paths may be relative to `folder`."""
+    values = merge(values, _nested(overrides))
+    families = {path.stem: path for path in sorted((_PRESETS / "families").glob("*.toml"))}
+    family = str(values.setdefault("family", "optical-gan")).strip().lower()
+    if family not in families:
+        raise unknown("family", family, families)
+    values = merge(_toml(families[family]), values)
+    scale = _scale(values["optics"])
+    optics = _validate(Optics, values["optics"], {"scale": scale}, "optics")
+    return _validate(Spec, merge(_proportions(optics, family), values), {"scale": scale, "folder": folder})
+
+
+def amend(spec: Spec, overrides: Overrides) -> Spec:
+    """Change what a trained design allows: how it is made, toleranced and sampled, and where its data is."""
+    changes = _nested(overrides)
+    for table, entries in changes.items():
+        for key in [f"{table}.{key}" for key in entries] if isinstance(entries, dict) else [table]:
+            if table not in _AMENDABLE and key not in _AMENDABLE:
+                raise UserError(f"{key} can't change once a design is made. These can: {', '.join(_AMENDABLE)}.")
+    return parse(merge(spec.model_dump(mode="json", exclude_none=True), changes)) if changes else spec
+
+
+def merge(base: Document, changes: Document) -> Document:
+    """`changes` on top of `base`, table by table. Naming a material or levels drops what would override them."""
+    merged = dict(base)
+    for table, entries in changes.items():
+        if isinstance(entries, dict) and isinstance(below := merged.get(table), dict):
+            dropped = {old for key in entries for old in _REPLACES.get(table, {}).get(key, ())}
+            entries = merge({key: value for key, value in below.items() if key not in dropped}, entries)
+        merged[table] = entries
+    return merged
+
+
+def _proportions(optics: Optics, family: str) -> Document:
+    """Defaults that follow the frame. At 200 pixels they are those of the papers' geometries."""
+    side = min(optics.pixels)
+    image, detector = {"classifier": (0.33, 0.065), "speckle-gan": (1, 0.1)}.get(family, (0.28, 0.1))
+    waists = (0.25, 0.35) if family == "optical-gan" else (0.25, 0.25)
+    gaps = [f"{gap!r} m" for gap in optics.gaps]
+    return {
+        "data": {"size": max(round(image * side), min(side, 12))},
+        "source": {"step": f"{side / 4}px", "waist": [f"{share * side}px" for share in waists]},
+        "detectors": {"size": max(round(detector * side), 1)},
+        "discriminator": {"pixels": optics.pixels, "plates": optics.plates, "gaps": gaps},
+    }
+
+
+def _scale(optics: object) -> units.Scale:
+    if not isinstance(optics, dict):
+        raise UserError("optics must be a table: write [optics] above its keys.")
+    sizes: dict[str, float] = {}
+    for key in ("wavelength", "pitch"):
+        if key not in optics:
+            raise UserError(f"optics.{key} is missing. Give it in the spec, or as --{key}.")
+        try:
+            sizes[key] = units.length(optics[key], units.Scale(**sizes))
+        except UserError as error:
+            raise UserError(f"optics.{key}: {error}") from None
+    return units.Scale(**sizes)
+
+
+def _validate(table: type[T], values: object, context: Document, *within: str) -> T:
+    try:
+        return table.model_validate(values, context=context)
+    except ValidationError as error:
+        faults = {}
+        for fault in error.errors():
+            place = ".".join([*within, *(part for part in fault["loc"] if isinstance(part, str))])
+            given = "" if fault["type"] == "missing" else f", not {fault['input']!r:.60}"
+            said = fault["ctx"]["error"] if fault["type"] == "value_error" else f"{fault['msg']}{given}."
+            faults[place] = f"{place}: {said}" if place else str(said)
+        raise UserError("\n".join(faults.values())) from None
+
+
+def _toml(path: Path) -> Document:
+    lines = read_text(path).splitlines()
+    first = next((number for number, line in enumerate(lines) if line.strip()), 0)
+    if lines and not re.search(r"[=\[#]", lines[first]):
+        lines[first] = ""  # a title line
+    try:
+        return _plain_keys(tomllib.loads("\n".join(lines)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f'{path} is not valid TOML: {error}. Values with units need quotes: "1550 nm".') from None
+
+
+def _plain_keys(values: Any) -> Any:
+    if not isinstance(values, dict):
+        return values
+    return {key.strip().lower().replace("-", "_"): _plain_keys(value) for key, value in values.items()}
+
+
+def _nested(overrides: Overrides) -> Document:
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides)
+    nested: Document = {}
+    for key, value in pairs:
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        nested = merge(nested, _plain_keys(value))
+    return nested
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    """`key=value`, where the value is TOML, or text that has lost its quotes to the shell."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not key:
+        raise UserError(f"--set takes key=value, such as process.levels=16, not '{text}'.")
+    if value.lower() == "none":
+        return key, None
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        listed = (value.startswith("[") and value.endswith("]")) or (key.endswith(".gaps") and "," in value)
+        return key, [part.strip(" \"'") for part in value.strip("[]").split(",")] if listed else value

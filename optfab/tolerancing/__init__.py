@@ -1,0 +1,1 @@
+"""Studies of what errors do to a design."""
