@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-NEAR_COPY = 0.97  # the PCC above which a picture counts as a near-copy of a training image
+NEAR_COPY = 0.93  # a PCC that under 1% of MNIST's test 3s reach with any training 3
 BASELINE_IMAGES = 1000  # test images that `real_nearest_train_pcc` is taken on, at most
 CHUNK = 2**22  # elements of one block of images, or of correlations
 

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import logging
 import tempfile
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from optfab.data.cache import cache_folder
 from optfab.data.images import place, resize
+from optfab.metrics.network import Network
 from optfab.problems import unknown
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,8 @@ WEIGHTS = "inception_v3.tv_in1k"
 PROTOCOLS = {"frame": place, "window": resize}  # how a picture gets to the network's size
 SIZE = (299, 299)
 FEATURES = 2048
+CPU_BATCH, GPU_BATCH = 4, 64
+HUB_TIMEOUT = 10  # seconds
 
 
 class FidUnavailable(Exception):
@@ -29,15 +32,23 @@ class FidUnavailable(Exception):
 
 @torch.no_grad()
 def features(pictures: Tensor, protocol: str = "frame", device: str | torch.device = "cpu") -> Tensor:
-    """Features [n, 2048], on the CPU, of pictures [n, y, x] in 0..1."""
+    """Features [n, 2048], on the CPU, of pictures [n, y, x] in 0..1, fed to the network as 2x − 1.
+
+    The protocol "frame" pads a picture with zeros, or crops it, to 299×299; "window" resizes it to that.
+    """
     if protocol not in PROTOCOLS:
         raise unknown("FID protocol", protocol, PROTOCOLS)
-    model = _model().to(device, memory_format=torch.channels_last)
-    found = []
-    for batch in pictures.split(4):
-        inputs = 2 * PROTOCOLS[protocol](batch.to(device, torch.float32), SIZE)[:, None] - 1
-        found.append(model(inputs.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)).cpu())
-    return torch.cat(found)
+    device = torch.device(device)
+    network = _network(device)
+    step = GPU_BATCH if device.type == "cuda" else CPU_BATCH
+    found = torch.empty(len(pictures), FEATURES)
+    for start in range(0, len(pictures), step):
+        batch = PROTOCOLS[protocol](pictures[start : start + step].to(device, torch.float32), SIZE)
+        lit = (batch != 0).any(0)
+        lit[SIZE[0] // 2, SIZE[1] // 2] = True  # so that black pictures have a box too
+        with _full_precision():
+            found[start : start + step] = network(2 * batch - 1, (_span(lit.any(1)), _span(lit.any(0))))
+    return found
 
 
 def cached_features(pictures: Tensor, protocol: str = "frame", device: str | torch.device = "cpu") -> Tensor:
@@ -57,9 +68,18 @@ def cached_features(pictures: Tensor, protocol: str = "frame", device: str | tor
     return found
 
 
+def _span(lit: Tensor) -> range:
+    indices = lit.nonzero()
+    return range(int(indices[0]), int(indices[-1]) + 1)
+
+
+def _full_precision() -> AbstractContextManager[None]:
+    """Keeps cuDNN from rounding to TF32, so that a GPU gives the CPU's features."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+
+
 @functools.cache
-def _model() -> torch.nn.Module:
-    """timm's network with its weights, which are downloaded only if they aren't here yet."""
+def _network(device: torch.device) -> Network:
     try:
         import timm
     except Exception as error:  # a mismatch with torch raises almost anything
@@ -67,16 +87,36 @@ def _model() -> torch.nn.Module:
             f"timm and torchvision don't import beside torch {torch.__version__} ({error}). "
             "Install torch and timm together in a new environment."
         ) from error
-    try:
-        import huggingface_hub
-        from safetensors.torch import load_file
+    weights = _weights()
+    with torch.device("meta"):  # skips drawing random weights
+        model = timm.create_model(WEIGHTS, num_classes=0, global_pool="")
+    model.load_state_dict({key: weights[key] for key in model.state_dict()}, assign=True)
+    with _full_precision():
+        return Network(model.to(device), torch.full(SIZE, -1.0, device=device))
 
-        location = f"timm/{WEIGHTS}", "model.safetensors"
-        path = huggingface_hub.try_to_load_from_cache(*location)
-        weights = load_file(path if isinstance(path, str) else huggingface_hub.hf_hub_download(*location))
-        with torch.device("meta"):
-            model = timm.create_model(WEIGHTS, num_classes=0)
-        model.load_state_dict({key: weights[key] for key in model.state_dict()}, assign=True)
-    except Exception as error:  # from the network, the hub, the disk or a damaged file
-        raise FidUnavailable(f"The weights {WEIGHTS} can't be had: {error}") from error
-    return model.eval()
+
+def _weights() -> dict[str, Tensor]:
+    """The weights from Hugging Face's cache. The hub is asked only if they aren't there yet."""
+    import huggingface_hub as hub
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    repository, name = f"timm/{WEIGHTS}", "model.safetensors"
+    path = hub.try_to_load_from_cache(repository, name)
+    if not isinstance(path, str):
+        try:
+            # A download retries for a long time, so one quick question comes first.
+            hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=HUB_TIMEOUT)
+            log.info("Downloading the weights %s for FID", WEIGHTS)
+            path = hub.hf_hub_download(repository, name)
+        except Exception as error:  # from the network, the hub or the disk
+            raise FidUnavailable(
+                f"The weights {WEIGHTS} couldn't be downloaded ({' '.join(str(error).split())}). Run once "
+                "with a network, or set HF_HOME to a Hugging Face cache that holds them."
+            ) from error
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise FidUnavailable(
+            f"The weights {WEIGHTS} can't be read ({error}). Delete {Path(path).resolve()} to fetch them again."
+        ) from error

@@ -16,7 +16,7 @@ SIGMA = 1.5  # pixels
 WINDOW = 11  # pixels; along a shorter side, the window is cut to fit
 C1, C2 = 0.01**2, 0.03**2
 BLOCK = 48  # outputs of one banded product: a longer band is mostly zeros
-CHUNK = 2**16  # pixels worked on at a time, so that they stay in a CPU's cache
+CHUNK = 2**17  # pixels worked on at a time, so that they stay in a CPU's cache
 
 
 class SsimReference:
