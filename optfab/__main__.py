@@ -1,0 +1,5 @@
+"""`python -m optfab`."""
+
+from optfab.cli import main
+
+main(prog_name="optfab")
