@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from optfab.problems import UserError
+from optfab.tables import read_table
+
+TABLE = [[0.5, -1.25, 3.0], [4.0, 0.005, 1234.5]]
+
+SAVED = {
+    "commas": "0.5,-1.25,3\n4,5e-3,1234.5\n",
+    "windows": "\ufeff0.5,-1.25,3\r\n4,5E-03,1234.5\r\n",
+    "old mac": "0.5,-1.25,3\r4,0.005,1234.5",
+    "spaces after commas": "0.5, -1.25, 3\n4, 0.005, 1234.5\n",
+    "semicolons": "0,5;-1,25;3\n4;0,005;1234,5\n",
+    "semicolons and thousands": "0,5;-1,25;3\n4;0,005;1.234,5\n",
+    "semicolons and points": "sep=;\n0.5;-1.25;3\n4;0.005;1234.5\n",
+    "tabs": "0.5\t-1.25\t3\t\n4\t0.005\t1234.5\t\n",
+    "tabs and decimal commas": "0,5\t-1,25\t3\n4\t0,005\t1234,5\n",
+    "spaces": "   0.5  -1.25   3\n   4.0  5.0D-03 1234.5\n",
+    "spaces and decimal commas": "0,5 -1,25 3\n4 0,005 1234,5\n",
+    "title and header": "Plate 1, run 7\n\na,b,c\n0.5,-1.25,3\n4,0.005,1234.5\nExported on Monday\n",
+    "title over spaces": "Plate 1\n0.5 -1.25 3\n4 0.005 1234.5\n",
+    "comments": "# 1,2,3\n% 4,5,6\n0.5,-1.25,3 # first\n// note\n4,0.005,1234.5\n",
+    "empty rows and cells": ",,,,\n,0.5,-1.25,3,,\n\n,,,,\n,4,0.005,1234.5,,\n",
+    "quoted": '"0.5","-1.25","3"\n"4","0.005","1,234.5"\n',
+    "quoted decimal commas": '"0,5","-1,25",3\n4,"0,005","1234,5"\n',
+    "typeset minus": "0.5,−1.25,3\n4,0.005,1234.5\n",
+    "pandas": ",0,1,2\n0,0.5,-1.25,3\n1,4,0.005,1234.5\n",
+    "R": '"","V1","V2","V3"\n"1",0.5,-1.25,3\n"2",4,0.005,1234.5\n',
+}
+
+REFUSED = {
+    "": "no numbers",
+    "dose,depth\n": "no numbers",
+    "1,2,3\n4,5\n6,7,8\n": "line 2, column 3",
+    "1,2\n3,4,5\n6,7,8\n": "line 1, column 3",
+    "1,2,3\n4,,6\n": "line 2, column 2: the cell is empty",
+    "1\t2\t3\n4\t5\t6\n\t8\t9\n": "line 3, column 1: the cell is empty",
+    "# note\n1,2\n3,nan\n": "line 3, column 2: 'nan' is not a finite",
+    "1,2\n3,1e999\n": "line 2, column 2",
+    "1,x,3\n4,5,6\n": "line 1, column 2",
+    "x,2,3\n4,5,6\n": "line 1, column 1",
+    "1,2\n#N/A,4\n5,6\n": "line 2, column 1",
+    "1,2\n3,4\nNA,NA\n": "line 3, column 1",
+    "1,2\nplate two\n3,4\n": "line 2, column 1",
+    "1,2\n3,1_0\n": "line 2, column 2",
+    "1,234\t5\n6\t7\n": "could mean 1234 or 1.234",
+    "0,5;1.234\n1;2\n": "could mean 1234 or 1.234",
+}
+
+
+def read(folder, text):
+    path = folder / "table.csv"
+    path.write_bytes(text.encode())
+    return read_table(path)
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_gives_the_same_table(tmp_path, name):
+    assert read(tmp_path, SAVED[name]).tolist() == TABLE
+
+
+@pytest.mark.parametrize("text", REFUSED)
+def test_a_faulty_table_is_refused_with_the_place(tmp_path, text):
+    with pytest.raises(UserError, match=REFUSED[text]):
+        read(tmp_path, text)
+
+
+def test_a_counting_row_is_a_header_only_above_many_fractions(tmp_path):
+    assert read(tmp_path, "0,1\n0.5,0.8\n").shape == (2, 2)
+    assert read(tmp_path, "0,1,2,3,4,5,6,7\n7,6,5,4,3,2,1,0\n").shape == (2, 8)
+    assert read(tmp_path, "0,1,2,3,4,5,6,7\n" + "0.5," * 8).shape == (1, 8)
+
+
+@given(
+    arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=4), elements=st.floats(-1e9, 1e9)),
+    st.sampled_from([",", ";", "\t", "  "]),
+)
+def test_what_numpy_saves_comes_back(tmp_path_factory, table, separator):
+    path = tmp_path_factory.getbasetemp() / "saved.txt"
+    np.savetxt(path, table, delimiter=separator, header="a title")
+    assert np.array_equal(read_table(path), table)
+
+
+@given(st.text('0123456789.,;\t \n"#e-x', max_size=30))
+def test_any_text_gives_a_finite_table_or_a_message(tmp_path_factory, text):
+    try:
+        table = read(tmp_path_factory.getbasetemp(), text)
+    except UserError as error:
+        assert "table.csv" in str(error)
+    else:
+        assert table.ndim == 2 and table.size and np.isfinite(table).all()
