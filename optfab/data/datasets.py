@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from optfab.data.folder import load_folder
+from optfab.data.kth import load_kth
 from optfab.data.labelled import Images
 from optfab.data.mnist import load_fashion, load_letters, load_mnist, load_sample
 from optfab.problems import UserError, unknown
@@ -17,6 +19,8 @@ DATASETS: dict[str, Loader] = {
     "mnist": load_mnist,
     "fashion-mnist": load_fashion,
     "emnist-letters": load_letters,
+    "kth": load_kth,
+    "folder": load_folder,
 }
 
 

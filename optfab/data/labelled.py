@@ -20,7 +20,7 @@ class Images:
 
 
 def choose(wanted: Sequence[str], classes: Sequence[str]) -> list[int]:
-    """The index in `classes` of each wanted name. Case counts only where two classes differ by nothing else."""
+    """The index in `classes` of each wanted name. Case counts only between otherwise equal names."""
     indices = {name.casefold(): index for index, name in enumerate(classes)}
     indices |= {name: index for index, name in enumerate(classes)}
     chosen: list[int] = []
@@ -35,7 +35,7 @@ def choose(wanted: Sequence[str], classes: Sequence[str]) -> list[int]:
 
 
 def select(images: Images, wanted: Sequence[str] | None) -> Images:
-    """The images of the wanted classes, in their own order, labelled in the order that the names are given."""
+    """The images of the wanted classes, in their own order, labelled in the order of `wanted`."""
     if not wanted:
         return images
     chosen = choose(wanted, images.classes)
@@ -56,6 +56,11 @@ def interleave(images: Images) -> Images:
     """The classes spread evenly through the set, each in its own order."""
     rank, count = _ranks(images.labels)
     return _take(images, ((rank.double() + 0.5) / count).argsort(stable=True))
+
+
+def shuffle(images: Images) -> Images:
+    """The images in a random order that is the same every time."""
+    return _take(images, torch.randperm(len(images.labels), generator=torch.Generator().manual_seed(0)))
 
 
 def _ranks(labels: Tensor) -> tuple[Tensor, Tensor]:

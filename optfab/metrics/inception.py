@@ -42,6 +42,8 @@ def features(pictures: Tensor, protocol: str = "frame", device: str | torch.devi
     network = _network(device)
     step = GPU_BATCH if device.type == "cuda" else CPU_BATCH
     found = torch.empty(len(pictures), FEATURES)
+    # Once it has freed a block this large, glibc keeps the layers' memory instead of faulting it in anew.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
     for start in range(0, len(pictures), step):
         batch = PROTOCOLS[protocol](pictures[start : start + step].to(device, torch.float32), SIZE)
         lit = (batch != 0).any(0)
@@ -118,5 +120,6 @@ def _weights() -> dict[str, Tensor]:
         return load_file(path)
     except (OSError, SafetensorError) as error:
         raise FidUnavailable(
-            f"The weights {WEIGHTS} can't be read ({error}). Delete {Path(path).resolve()} to fetch them again."
+            f"The weights {WEIGHTS} can't be read ({error}). "
+            f"Delete {Path(path).resolve()} to fetch them again."
         ) from error

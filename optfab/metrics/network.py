@@ -10,6 +10,7 @@ from functools import partial, reduce
 from typing import Any
 
 import torch
+from numpy import s_
 from torch import Tensor, fx, nn
 from torch.nn import functional
 
@@ -46,9 +47,13 @@ class Patch:
         (rows, columns), (own_rows, own_columns) = box, self.box
         height, width = self.black.shape[1:3]
         margins = (0, 0, -columns.start, columns.stop - width, -rows.start, rows.stop - height)
-        values = functional.pad(self.black, margins).repeat(len(self.values), 1, 1, 1)
-        inner = values.narrow(1, own_rows.start - rows.start, len(own_rows))
-        inner.narrow(2, own_columns.start - columns.start, len(own_columns)).copy_(self.values)
+        black = functional.pad(self.black, margins)
+        top, bottom = own_rows.start - rows.start, own_rows.stop - rows.start
+        left, right = own_columns.start - columns.start, own_columns.stop - columns.start
+        values = black.new_empty(len(self.values), *black.shape[1:])
+        values[:, top:bottom, left:right] = self.values
+        for strip in (s_[:, :top], s_[:, bottom:], s_[:, top:bottom, :left], s_[:, top:bottom, right:]):
+            values[strip] = black[strip]
         return values
 
 
