@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from optfab.design import Design
+from optfab.fabrication import layout
 from optfab.fabrication.manifest import Manifest
 from optfab.levels import LevelMaps
 
@@ -26,5 +27,8 @@ class Format:
     notes: Callable[[Manifest], Mapping[str, str]]
 
 
-FORMATS: dict[str, Format] = {}
-"""Each format by its flag: `--gds` is "gds". One file's layout is read by `layout_reading.read_layout`."""
+FORMATS: dict[str, Format] = {
+    "gds": Format("GDSII layout", layout.write_gds, layout.read_gds, layout.gds_notes),
+    "oas": Format("OASIS layout", layout.write_oas, layout.read_oas, layout.oas_notes),
+}
+"""Each format by its flag: `--gds` is "gds"."""

@@ -1,7 +1,44 @@
 """The options of GDS and OASIS layouts."""
 
-from optfab.spec.fields import Table
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from optfab.spec.fields import Lower, PositiveLength, Table, UserPath
+
+LAST_LAYER = 32767  # GDSII keeps layers and datatypes as signed 16-bit numbers
+
+LayerNumber = Annotated[int, Field(ge=0, le=LAST_LAYER)]
+Factor = Annotated[float, Field(gt=0)]
+_ONE = BeforeValidator(lambda unit: f"1 {unit}" if isinstance(unit, str) and unit.isalpha() else unit)
 
 
 class Layout(Table):
-    pass
+    scheme: Annotated[Literal["etch", "levels"], Lower] | None = None
+    """etch: binary masks, the default for 2, 4, 8... levels. levels: a layer for each depth, for greyscale."""
+    tone: Annotated[Literal["normal", "inverse"], Lower] = "normal"
+    """normal: what is drawn is removed. inverse: what is drawn is kept."""
+    mirror: bool = False
+    """Draw each plate as seen through its back, with left and right swapped."""
+    contrast_curve: UserPath | None = None
+    """A table of dose and depth for your resist. With it, each depth gets a dose."""
+    contrast_unit: Annotated[PositiveLength, _ONE] | None = None
+    """The curve's unit of depth if its header has none, such as nm; for a normalised curve, the film's thickness."""
+    selectivity: Factor = 1.0
+    """Depth in the plate over depth in the resist."""
+    base_dose: Factor | None = None
+    """The dose, in the curve's unit, that a relative dose of 1 stands for. Left out, the largest one needed."""
+    raith: bool = False
+    """Put all depths on one layer, with 1000 × the relative dose as the datatype."""
+    first_layer: LayerNumber = 1
+    """The layer of the shallowest mask; the others follow it."""
+    stop_layer: LayerNumber | None = None
+    """The layer of the opaque stop; the label and the outline take the next two. Left out, 61 if that is free."""
+    marks: bool = True
+    """Draw the stop, alignment marks, verniers, pads, label and outline around each aperture."""
+    mark_size: PositiveLength | None = None
+    """The narrowest line in the marks and labels. A pad is 40 times as wide."""
+    stop_width: PositiveLength | None = None
+    """How far the stop reaches from the aperture. Left out, a quarter of the aperture."""
+    database_unit: PositiveLength | None = None
+    """The grid of all coordinates, which must divide the pitch. Left out, 1 nm if that does."""
