@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from optfab import design_file
-from optfab.optics.stack import Stack
+from optfab.optics.stack import Stack, repeat_pixels
 from optfab.problems import UserError
 from optfab.spec import Overrides, Spec, amend
 from optfab.spec.magnitudes import Values
@@ -31,6 +31,9 @@ class Bench:
     camera_offset: tuple[float, float] = (0.0, 0.0)
     refocus: float = 0.0  # the camera's move along z
     gains: Values | None = None  # [detectors]
+    flaws: Tensor | None = (
+        None  # complex [plates, y, x] samples: what errors finer than a pixel multiply light by
+    )
     wavelength_change: float = 0.0
     index_change: float = 0.0
     expansion: float = 0.0  # every length grows by this fraction
@@ -42,8 +45,9 @@ class Bench:
 class Design:
     """A spec and its numbers.
 
-    `phases` holds float32 [plates, y, x] radians for each stack; an error finer than a pixel leaves them on a finer
-    grid. `weights` are a family's other arrays. A `built` design's phases are those of real reliefs, which absorb.
+    `phases` holds float32 [plates, y, x] radians for each stack, and `weights` a family's other arrays. A `built`
+    design's phases are those of real reliefs, which absorb. With a `stride`, only every so-manyth pixel is
+    simulated, which serves to start training smooth plates.
     """
 
     name: str
@@ -53,13 +57,16 @@ class Design:
     provenance: Mapping[str, Any] = field(default_factory=dict)
     built: bool = False
     benches: Mapping[str, Bench] = field(default_factory=dict)
+    stride: int = 1
 
     @property
     def device(self) -> torch.device:
         return next(iter(self.phases.values())).device
 
     def to(self, device: torch.device | str) -> "Design":
-        phases, weights = ({k: v.to(device) for k, v in arrays.items()} for arrays in (self.phases, self.weights))
+        phases, weights = (
+            {k: v.to(device) for k, v in arrays.items()} for arrays in (self.phases, self.weights)
+        )
         return replace(self, phases=phases, weights=weights)
 
     def bench(self, stack: str) -> Bench:
@@ -75,10 +82,17 @@ class Design:
         optics = self.spec.optics.model_copy(update={"oversample": oversample})
         return replace(self, spec=self.spec.model_copy(update={"optics": optics}))
 
+    def on_grid(self, values: Tensor) -> Tensor:
+        """Values for each pixel [..., y, x] as values for each sample."""
+        return repeat_pixels(self.strided(values), self.spec.optics.oversample)
+
+    def strided(self, values: Tensor) -> Tensor:
+        return values[..., :: self.stride, :: self.stride]
+
     def stack(self, name: str) -> Stack:
         """One stack as the forward model takes it, sampled `optics.oversample` times a pixel and axis."""
         optics, process, geometry = self.spec.optics, self.spec.process, self.spec.stacks[name]
-        bench, phases = self.bench(name), self.phases[name]
+        bench, phases = self.bench(name), self.strided(self.phases[name])
         wavelength, grown = optics.wavelength + bench.wavelength_change, 1 + bench.expansion
         index = process.medium.index(wavelength) + bench.index_change
         nominal_contrast = process.contrast(optics.wavelength)
@@ -88,7 +102,11 @@ class Design:
         amplitudes = None
         if self.built and (extinction := process.medium.extinction):
             slab = 2 * np.pi * process.substrate / wavelength
-            amplitudes = torch.exp(-extinction * (phases.detach().clamp_min(0) * per_index + slab))
+            passed = torch.exp(-extinction * (phases.detach().clamp_min(0) * per_index + slab))
+            amplitudes = repeat_pixels(passed, optics.oversample)
+        if bench.flaws is not None:
+            flaws = self.strided(bench.flaws)
+            amplitudes = flaws if amplitudes is None else amplitudes * flaws
         if bench.wavelength_change or bench.index_change or bench.expansion:
             phases = phases * (per_index * (index - process.ambient_index))
 
@@ -98,31 +116,38 @@ class Design:
         slabs = np.array([0, *[process.substrate] * geometry.plates])
         # Where a wafer is the whole gap, a spacing error is an error in its thickness.
         slabs = np.where(slabs >= gaps, moved, np.minimum(slabs * grown, moved))
-        finer = phases.shape[-1] // geometry.pixels[1]
         stack = Stack.from_phases(
             phases,
             wavelength=wavelength,
-            pitch=optics.pitch * grown / finer,
+            pitch=optics.pitch * grown * self.stride,
             gaps=moved.clip(min=0),
             offsets=bench.offsets,
             tilts=bench.tilts,
             rotations=bench.rotations,
             amplitudes=amplitudes,
-            oversample=optics.oversample // finer,
+            oversample=optics.oversample,
             slabs=slabs.clip(min=0),
             slab_index=index,
             ambient_index=process.ambient_index,
-            nominal=(optics.wavelength, optics.pitch / finer, geometry.gaps),
+            nominal=(optics.wavelength, optics.pitch * self.stride, geometry.gaps),
         )
         return replace(
-            stack, source_offset=bench.source_offset, source_angle=bench.source_angle, camera_offset=bench.camera_offset
+            stack,
+            source_offset=bench.source_offset,
+            source_angle=bench.source_angle,
+            camera_offset=bench.camera_offset,
         )
 
 
 def stamp(origin: str, **facts: Any) -> dict[str, Any]:
     """The provenance of a design made now."""
     versions = {"optfab": version("optfab"), "torch": str(torch.__version__)}
-    return {"created": datetime.now(UTC).isoformat(timespec="microseconds"), "origin": origin, **versions, **facts}
+    return {
+        "created": datetime.now(UTC).isoformat(timespec="microseconds"),
+        "origin": origin,
+        **versions,
+        **facts,
+    }
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -140,12 +165,16 @@ def load(design: str | Path | Design | None = None, overrides: Overrides = ()) -
     if not isinstance(design, Design):
         path = design_file.find(design)
         stored = design_file.read(path)
-        phases, weights = ({k: torch.from_numpy(v) for k, v in a.items()} for a in (stored.phases, stored.weights))
+        phases, weights = (
+            {k: torch.from_numpy(v) for k, v in a.items()} for a in (stored.phases, stored.weights)
+        )
         design = Design(path.stem, stored.spec, phases, weights, stored.provenance)
     return replace(design, spec=amend(design.spec, overrides))
 
 
 def save(design: Design, path: Path) -> None:
     """Write a design to a new file."""
-    phases, weights = ({k: v.detach().cpu().numpy() for k, v in a.items()} for a in (design.phases, design.weights))
+    phases, weights = (
+        {k: v.detach().cpu().numpy() for k, v in a.items()} for a in (design.phases, design.weights)
+    )
     design_file.write(path, design_file.Stored(design.spec, phases, weights, design.provenance))

@@ -1,6 +1,7 @@
 """The design file: an `.npz` with a JSON `meta`, `phase/STACK` and `weights/NAME`. Needs no torch."""
 
 import json
+import logging
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -64,7 +65,9 @@ def find(design: str | Path | None = None) -> Path:
     if design is None:
         if not files:
             raise UserError("There is no design in designs/. Run `optfab train`, or name a design file.")
-        return max(files, key=_made)
+        latest = max(files, key=_made)
+        logging.getLogger(__name__).info("Using %s, the latest design.", latest)
+        return latest
     given = Path(design).expanduser()
     for path in (given, Path(f"{given}.npz"), DESIGNS / given, DESIGNS / f"{given}.npz"):
         if path.is_file():

@@ -57,5 +57,8 @@ def level_maps(design: Design) -> dict[str, NDArray[np.int32]]:
 def with_levels(design: Design, maps: LevelMaps) -> Design:
     """The design as built from these levels, such as those read back from an export."""
     step = design.spec.staircase.phase
-    phases = {name: torch.from_numpy(levels).to(design.device).float() * step for name, levels in maps.items()}
-    return replace(quantize(design), phases={**quantize(design).phases, **phases})
+    phases = {
+        name: torch.from_numpy(levels).to(design.device).float() * step for name, levels in maps.items()
+    }
+    built = quantize(design)
+    return replace(built, phases={**built.phases, **phases})

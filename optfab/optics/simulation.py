@@ -53,11 +53,10 @@ def simulate(stack: Stack, field: Tensor) -> Tensor:
         torch.empty(31 * 2**20, dtype=torch.uint8)
     if any(stack.source_angle):
         fields = fields * _ramp(stack, real, field.device)
-    masks = phasor(phases.detach())
+    masks = repeat_pixels(phasor(phases.detach()), stack.oversample)
     if stack.amplitudes is not None:
-        masks *= stack.amplitudes.detach().to(field.device, real)
+        masks *= stack.amplitudes.detach().to(field.device)
     gaps = stack.operators(field.dtype, field.device)
-    masks = repeat_pixels(masks, stack.oversample)
     return _Pass.apply(fields, phases, masks, gaps, learning).reshape(field.shape)
 
 
@@ -77,7 +76,9 @@ class _Pass(torch.autograd.Function):
     """u → G_P t_P ... G_1 t_1 G_0 u. With v the field that leaves a plate and g its cotangent, ∂L/∂φ = Im(g v̄)."""
 
     @staticmethod
-    def forward(ctx: Any, fields: Tensor, phases: Tensor, masks: Tensor, gaps: Sequence[Gap], learning: bool) -> Tensor:
+    def forward(
+        ctx: Any, fields: Tensor, phases: Tensor, masks: Tensor, gaps: Sequence[Gap], learning: bool
+    ) -> Tensor:
         output = torch.empty_like(fields, memory_format=torch.contiguous_format)
 
         def carry(share: list[slice]) -> list[list[Tensor]]:
@@ -115,7 +116,9 @@ class _Pass(torch.autograd.Function):
                 for plate in reversed(range(plates)):
                     light = adjoints[plate + 1](light, scratch)
                     if ctx.learning:
-                        product = leaving[first[number] + position * plates + plate].conj_physical().mul_(light)
+                        product = (
+                            leaving[first[number] + position * plates + plate].conj_physical().mul_(light)
+                        )
                         products[plate] += product[0] if len(product) == 1 else product.sum(0)
                     if plate or at_input is not None:
                         light = light * unmasks[plate]

@@ -66,6 +66,10 @@ class Source(Table):
     """The 1/e² radius: one, or the range that it is drawn from."""
     modes: Annotated[tuple[Mode, ...], Field(min_length=1)] = ((0, 0),)
     """Laguerre-Gaussian [p, l] pairs at each position. [0, 0] is a Gaussian beam and [0, 1] a vortex."""
+    groups: Annotated[int, Field(ge=1, le=1000)] = 1
+    """An array's amplitudes are drawn from a mixture of this many Gaussians, fitted to the training images."""
+    spread: Weight = 1.0
+    """The width of those Gaussians, against the width that was fitted."""
     conditional: bool = False
     """The beam picks the class: beam i draws data.classes[i], and so on round."""
 
@@ -111,9 +115,15 @@ class Training(Table):
     batch: Annotated[int, Field(ge=1, le=limits.PICTURES)] = 8
     """Inputs per step; a discriminator gets as many real pictures again."""
     warm_steps: Steps = 0
-    """Steps before the main stage, in which a generator is fitted to real pictures and a classifier learns coarsely."""
+    """Steps before the main stage, at a higher rate. In them a generator is fitted to real pictures."""
     warm_rate: Rate = 0.1
     """Adam's first rate in the warm start; it decays along a cosine."""
+    warm_stride: Annotated[int, Field(ge=1, le=8)] = 1
+    """Simulate only every so-manyth pixel in the first three quarters of the warm start. Needs smoothing."""
+    in_phase: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """The share of a generator's warm start that fits the field, with a flat phase, rather than the intensity."""
+    temperature: Rate = 0.1
+    """A classifier's softmax takes each detector's share of the detected power over this."""
     anchor: Weight = 0.0
     """The weight of the warm start's loss beside the adversarial one."""
     light: Weight = 0.02

@@ -1,0 +1,114 @@
+"""What a family supplies: its inputs, its wiring and its objectives."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from optfab import data
+from optfab.design import Design
+from optfab.metrics.ssim import SsimReference
+from optfab.spec import Spec
+
+Purpose = Literal["score", "tune", "fresh"]
+"""Inputs to `score` are fixed and held out; those to `tune` on are apart from them; `fresh` ones are drawn."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What a design does with n inputs. A design makes pictures, or sorts its inputs into classes."""
+
+    efficiency: Tensor  # [n]
+    pictures: Tensor | None = (
+        None  # [n, y, x] at a peak of 1: the window, or the whole frame if that was asked for
+    )
+    targets: Tensor | None = None  # [n, y, x] in the window, where each input is paired with an image
+    signals: Tensor | None = None  # [n, classes]: the power on each detector
+    labels: Tensor | None = None  # [n]
+
+    @cached_property
+    def likeness(self) -> SsimReference:
+        assert self.pictures is not None
+        return SsimReference(self.pictures)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Fixed inputs. `observe(design, whole)` runs them through any build of the design, and is differentiable.
+
+    `first(design)` is the first input as a field [y, x] at the entrance of the first stack.
+    """
+
+    count: int
+    observe: Callable[[Design, bool], Observation]
+    first: Callable[[Design], Tensor]
+    classes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step's own random numbers, and how far through its stage it is, from 0 to 1."""
+
+    random: np.random.Generator
+    progress: float
+
+
+Loss = Callable[[Design, Step], tuple[Tensor, Mapping[str, float]]]
+"""From a design to the loss, and to figures for the log."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Adam lowers `loss` by changing `parameters`, names of stacks or weights, `repeats` times a step.
+
+    With `decay`, the rate falls to zero along a cosine.
+    """
+
+    parameters: tuple[str, ...]
+    loss: Loss
+    rate: float
+    repeats: int = 1
+    decay: bool = False
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Steps that go through the objectives in turn. A `warm` stage starts coarsely, and its errors grow from zero."""
+
+    name: str
+    steps: int
+    objectives: Sequence[Objective]
+    warm: bool = False
+
+
+@dataclass(frozen=True)
+class Family:
+    """`probe(design, stack, purpose, count, seed)` gives inputs for studying that stack; a count of None is the
+    family's own. `weights(spec)` makes a new design's arrays other than phases, and `extras(design)` the
+    scores that only this family has. A `generative` family's pictures are compared with its data set."""
+
+    probe: Callable[[Design, str, Purpose, int | None, int], Probe]
+    stages: Callable[[Design], Sequence[Stage]]
+    weights: Callable[[Spec], Mapping[str, Tensor]] = lambda spec: {}
+    extras: Callable[[Design], Mapping[str, float]] = lambda design: {}
+    generative: bool = False
+
+
+def images(spec: Spec, split: str) -> data.Images:
+    """The spec's data set, "train" or "test"."""
+    table = spec.data
+    return data.load(table.name, split, path=table.path, classes=table.classes or None, size=table.size)
+
+
+def pictures_of(spec: Spec, pixels: Tensor) -> Tensor:
+    """A data set's uint8 images as pictures in the window: at the spec's size and a peak of 1."""
+    return data.unit_peak(data.resize(pixels.float(), spec.data.size))
+
+
+def pick(random: np.random.Generator, size: int, count: int) -> Tensor:
+    """`count` indices below `size`, without repeats while there are enough."""
+    return torch.from_numpy(random.choice(size, count, replace=count > size))

@@ -1,0 +1,101 @@
+"""From a stack's output to what is measured: a camera's pictures, or the power on detectors."""
+
+import math
+
+import torch
+from scipy.constants import c, h
+from torch import Tensor
+
+from optfab import data
+from optfab.design import Design
+from optfab.families.base import Observation
+from optfab.optics.modes import Inputs, intensity, respond
+from optfab.optics.stack import bin_samples
+from optfab.problems import UserError
+
+Corners = tuple[tuple[int, int], ...]
+
+
+def photograph(design: Design, stack: str, inputs: Inputs, size: tuple[int, int], whole: bool) -> Observation:
+    """Pictures of unit-power inputs: of the centred window of `size`, or of the `whole` frame."""
+    oversample = design.spec.optics.oversample
+    rows, columns = data.window(design.spec.stacks[stack].pixels, size)
+    region = [
+        slice(None) if whole else slice(s.start * oversample, s.stop * oversample) for s in (rows, columns)
+    ]
+    power = respond(
+        design.stack(stack),
+        inputs,
+        read=lambda field: field[:, region[0], region[1]],
+        detect=lambda field: bin_samples(intensity(field), oversample),
+    )
+    efficiency = (power[:, rows, columns] if whole else power).sum((1, 2))
+    return Observation(efficiency, pictures=data.unit_peak(expose(design, stack, power)))
+
+
+def sort(design: Design, stack: str, inputs: Inputs, corners: Corners, labels: Tensor | None) -> Observation:
+    """The power of unit-power inputs on each detector."""
+    size = design.spec.detectors.size
+    areas = torch.zeros(len(corners), *design.spec.stacks[stack].pixels, dtype=torch.bool)
+    for area, (top, left) in zip(areas, corners, strict=True):
+        area[top : top + size, left : left + size] = True
+    areas = design.on_grid(areas).flatten(1)
+    lit = areas.any(0).nonzero()[:, 0]
+    shares = (areas[:, lit] * (size**2 / areas.sum(1, keepdim=True).clamp_min(1))).T.to(design.device)
+    lit = lit.to(design.device)
+    power = respond(
+        design.stack(stack),
+        inputs,
+        read=lambda field: field.flatten(1).index_select(1, lit),
+        detect=lambda field: intensity(field) @ shares,
+    )
+    signals, gains = expose(design, stack, power), design.bench(stack).gains
+    signals = signals if gains is None else signals * signals.new_tensor(gains)
+    return Observation(power.sum(1), signals=signals, labels=labels)
+
+
+def expose(design: Design, stack: str, power: Tensor) -> Tensor:
+    """Frames [n, ...] of each pixel's share of the source's power, as a noisy camera reads them.
+
+    Shot noise, read noise, saturation and the converter's steps. Gradients pass straight through.
+    """
+    bench, camera = design.bench(stack), design.spec.camera
+    if not bench.read_noise:
+        return power
+    clean = power.detach().cpu()
+    if camera.power and camera.exposure:
+        photon = h * c / design.spec.optics.wavelength
+        gain = torch.tensor(camera.power * camera.exposure * camera.quantum_efficiency / photon)
+    else:
+        gain = camera.full_well / clean.amax(tuple(range(1, clean.ndim)), keepdim=True).clamp_min(1e-25)
+    generator = torch.Generator().manual_seed(bench.noise_seed)
+    electrons = torch.poisson((clean * gain).clamp(max=2 * camera.full_well), generator)
+    signal = electrons / camera.full_well + bench.read_noise * torch.randn(clean.shape, generator=generator)
+    steps = 2**camera.bits - 1
+    read = (signal.clamp(0, 1) * steps).round() / steps * camera.full_well / gain
+    return read.to(power.device) + (power - power.detach())
+
+
+def ring(pixels: tuple[int, int], size: int, count: int, radius: float) -> Corners:
+    """`count` detectors round the centre, the first on its left, at least `radius` pixels out and not touching."""
+    radius = max(radius, 1.5 * size / (2 * math.sin(math.pi / max(count, 2))) if count > 2 else size / 2 + 1)
+    if 2 * radius + size > min(pixels):
+        raise UserError(
+            f"{count} detectors of {size} px don't fit round a {pixels[0]}×{pixels[1]} frame. "
+            "Lower detectors.size, or give detectors.corners."
+        )
+    angles = (math.tau * number / count for number in range(count))
+    top, left = ((side - size) / 2 for side in pixels)
+    return tuple((round(top - radius * math.sin(a)), round(left - radius * math.cos(a))) for a in angles)
+
+
+def unit_power(fields: Tensor) -> Tensor:
+    """Each of [n, y, x] with Σ|u|² = 1. Darkness stays dark."""
+    parts = torch.view_as_real(fields) if fields.is_complex() else fields
+    return fields / parts.flatten(1).norm(dim=1).clamp_min(1e-20)[:, None, None]
+
+
+def each_alone(design: Design, fields: Tensor) -> Inputs:
+    """Inputs that share no basis, from fields [n, y, x] with one value a pixel."""
+    identity = torch.eye(len(fields), device=fields.device)
+    return Inputs(identity, lambda rows: design.on_grid(fields[rows.argmax(1)]))

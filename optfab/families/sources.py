@@ -1,0 +1,75 @@
+"""The spec's source: which beams shine for each input, and the fields that they make."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from optfab.design import Design
+from optfab.optics.beams import Beams
+from optfab.optics.modes import Inputs, mix
+from optfab.spec import Spec
+
+FIXED_WAISTS = 11
+
+
+def beams_of(spec: Spec) -> Beams:
+    """The spec's beams, in pixels. A `gaussian` source is one of them, on the axis."""
+    source, pitch = spec.source, spec.optics.pitch
+    narrow, wide = (waist / pitch for waist in source.waist)
+    if source.kind == "gaussian":
+        return Beams(spec.optics.pixels, (1, 1), 0.0, (narrow, narrow), source.modes[:1])
+    return Beams(spec.optics.pixels, source.grid, source.step / pitch, (narrow, wide), source.modes)
+
+
+def shine(design: Design, amplitudes: Tensor, waists: Tensor) -> Inputs:
+    """Inputs of unit power from the beams' `amplitudes` [n, beams] and `waists` [n], 0 to 1 over their range."""
+    spec, device = design.spec, design.device
+    if spec.source.kind == "plane":
+        wave = design.on_grid(torch.full((1, *spec.optics.pixels), math.prod(spec.optics.pixels) ** -0.5))
+        return Inputs(
+            torch.ones(len(waists), 1, device=device), lambda weights: mix(weights, wave.to(device))
+        )
+    beams = beams_of(spec)
+    weights = beams.weights(amplitudes, waists)
+    if spec.source.kind == "array":
+        weights = weights / beams.power(weights).clamp_min(1e-20).sqrt()[:, None]
+    modes, to_modes = beams.basis(spec.optics.oversample)
+    modes = design.strided(modes).to(device)
+    return Inputs(mix(weights, to_modes).to(device), lambda weights: mix(weights, modes))
+
+
+def fixed(design: Design, count: int | None) -> tuple[Tensor, Tensor]:
+    """The amplitudes and waists that are scored: every beam at 11 waists, or 1000 draws from an array."""
+    if design.spec.source.kind == "array":
+        return drawn(design, count or 1000, np.random.default_rng(0))
+    beams = beams_of(design.spec)
+    count = count or beams.count * (FIXED_WAISTS if beams.waists[0] < beams.waists[1] else 1)
+    rounds = math.ceil(count / beams.count)
+    waists = torch.linspace(0, 1, rounds).roll(-(rounds // 2)) if rounds > 1 else torch.tensor([0.5])
+    number = torch.arange(count)
+    return torch.eye(beams.count)[number % beams.count], waists[number // beams.count]
+
+
+def drawn(design: Design, count: int, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Random amplitudes and waists. Single beams take turns in a random order."""
+    beams = beams_of(design.spec).count
+    waists = torch.from_numpy(random.random(count, dtype=np.float32))
+    if design.spec.source.kind == "array":
+        return _from_mixture(design.weights, count, random), waists
+    turns = random.permuted(np.tile(np.arange(beams), (math.ceil(count / beams), 1)), axis=1).ravel()[:count]
+    return torch.eye(beams)[turns], waists
+
+
+def _from_mixture(weights: Mapping[str, Tensor], count: int, random: np.random.Generator) -> Tensor:
+    """Draws from a mixture of Gaussians: shares [k], means [k, beams] and covariance roots [k, beams, beams]."""
+    shares, means, roots = (weights[f"amplitude_{name}"].cpu() for name in ("shares", "means", "roots"))
+    odds = shares.double().numpy()
+    groups = torch.from_numpy(random.choice(len(odds), count, p=odds / odds.sum()))
+    amplitudes = torch.from_numpy(random.standard_normal((count, means.shape[1]), dtype=np.float32))
+    for group in groups.unique():
+        members = groups == group
+        amplitudes[members] = means[group] + amplitudes[members] @ roots[group].T
+    return amplitudes

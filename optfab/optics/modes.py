@@ -1,0 +1,82 @@
+"""The optics is linear in the field: propagate a basis once, and mix the results."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from optfab.optics.simulation import simulate
+from optfab.optics.stack import Stack
+
+_SAMPLES_AT_ONCE = {"cpu": 2**21, "cuda": 2**26}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """n fields as `weights` [n, m] of m modes. `fields` turns any weights [k, m] into fields [k, y, x]."""
+
+    weights: Tensor
+    fields: Callable[[Tensor], Tensor]
+
+
+def mix(weights: Tensor, modes: Tensor) -> Tensor:
+    """Σ weights[n, m] modes[m, ...], in real arithmetic where the weights are real."""
+    if modes.is_complex() and not weights.is_complex():
+        return torch.view_as_complex(mix(weights, torch.view_as_real(modes.contiguous())))
+    return (weights @ modes.flatten(1).to(weights.dtype)).unflatten(1, modes.shape[1:])
+
+
+def respond(
+    stack: Stack, inputs: Inputs, read: Callable[[Tensor], Tensor], detect: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """`detect(read(output field))` for every input. `read` must be linear, such as a crop.
+
+    The modes are propagated in place of the inputs where there are fewer of them.
+    """
+    room = _SAMPLES_AT_ONCE[inputs.weights.device.type]
+    count, modes = inputs.weights.shape
+    at_once = 2 * max(room // math.prod(stack.shape) // 2, 1)
+
+    def through(weights: Tensor) -> Tensor:
+        return read(simulate(stack, inputs.fields(weights)))
+
+    if count <= modes:
+        return torch.cat([detect(through(chunk)) for chunk in inputs.weights.split(at_once)])
+    identity = torch.eye(modes, dtype=inputs.weights.dtype, device=inputs.weights.device)
+    responses = torch.cat([through(chunk) for chunk in identity.split(at_once)])
+    at_once = max(room // 4 // responses[0].numel(), 1)
+    return torch.cat([detect(mix(chunk, responses)) for chunk in inputs.weights.split(at_once)])
+
+
+def compress(fields: Tensor, error: float) -> tuple[Tensor, Tensor]:
+    """The fewest modes [m, y, x], and weights [n, m], that give each of `fields` [n, y, x] to a relative `error`."""
+    flat = fields.flatten(1)
+    gram = sum(
+        part @ part.mH
+        for part in (p.to(torch.promote_types(p.dtype, torch.float64)) for p in flat.split(2**14, 1))
+    )
+    strengths, vectors = torch.linalg.eigh(gram)
+    lost = (vectors.abs().square() * strengths.clamp_min(0)).cumsum(1)  # by leaving out the weakest modes
+    dropped = min(int((lost <= error**2 * lost[:, -1:]).all(0).sum()), len(fields) - 1)
+    weights = vectors[:, dropped:].to(fields.dtype)
+    return mix(weights.mH.resolve_conj(), fields), weights
+
+
+def intensity(field: Tensor) -> Tensor:
+    """|field|²."""
+    return _Intensity.apply(field)
+
+
+class _Intensity(torch.autograd.Function):
+    """Autograd's own route through .real and .imag fills and adds two complex arrays."""
+
+    @staticmethod
+    def forward(ctx: torch.autograd.function.FunctionCtx, field: Tensor) -> Tensor:
+        ctx.save_for_backward(field)
+        return field.real.square().addcmul_(field.imag, field.imag)
+
+    @staticmethod
+    def backward(ctx: torch.autograd.function.BackwardCFunction, cotangent: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] * (2 * cotangent)  # type: ignore[attr-defined]
