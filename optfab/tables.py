@@ -24,8 +24,8 @@ _COUNTING_HEADER = 8  # columns from which a first row of 0, 1, 2, ... above fra
 def read_table(path: Path, limit: int = limits.FILE_BYTES) -> NDArray[np.float64]:
     """The finite numbers [rows, columns] in a text file of at most `limit` bytes.
 
-    Cells are parted by commas, semicolons, tabs, bars or spaces, and may be quoted or have decimal commas. Titles,
-    headers, comments, empty rows, empty margins and the row numbers that pandas and R add are left out.
+    Cells are parted by commas, semicolons, tabs, bars or spaces, and may be quoted or have decimal commas.
+    Titles, headers, comments, empty rows and margins, and the row numbers of pandas and R are left out.
     """
     lines = _lines(files.read_text(path, limit))
     plain = [text for _, text in lines if _PLAIN.fullmatch(text)] or [text for _, text in lines[-1:]]
@@ -92,7 +92,7 @@ def _cells(line: str, separator: str | None) -> list[str]:
 
 
 def _is_data(cells: Sequence[str], width: int) -> bool:
-    """Whether a line is a row of the table, even a faulty one, and not a title, a header or a closing note."""
+    """Whether a line is a row of the table, even a faulty one, and not a title, a header or a note."""
     numeric = [bool(_VALUE.fullmatch(bare)) for cell in cells if (bare := cell.strip().strip("'"))]
     if all(numeric):
         return bool(numeric)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from optfab.design import Design
-from optfab.fabrication import layout
+from optfab.fabrication import height_maps, layout, meshes, slm
 from optfab.fabrication.manifest import Manifest
 from optfab.levels import LevelMaps
 
@@ -30,5 +31,10 @@ class Format:
 FORMATS: dict[str, Format] = {
     "gds": Format("GDSII layout", layout.write_gds, layout.read_gds, layout.gds_notes),
     "oas": Format("OASIS layout", layout.write_oas, layout.read_oas, layout.oas_notes),
+    "stl": Format("STL meshes", partial(meshes.write, ".stl"), partial(meshes.read, ".stl"), meshes.notes),
+    "3mf": Format("3MF meshes", partial(meshes.write, ".3mf"), partial(meshes.read, ".3mf"), meshes.notes),
+    "png": Format("16-bit height maps", height_maps.write_png, height_maps.read_png, height_maps.png_notes),
+    "npy": Format("NumPy height maps", height_maps.write_npy, height_maps.read_npy, height_maps.npy_notes),
+    "slm": Format("SLM frames", slm.write, slm.read, slm.notes),
 }
 """Each format by its flag: `--gds` is "gds"."""

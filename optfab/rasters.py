@@ -1,0 +1,64 @@
+"""A user's arrays and images with their numbers unchanged: `.npy`, PNG, TIFF and BMP."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageSequence
+
+from optfab import limits
+from optfab.problems import UserError
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a library raises over a bad file into a message that names the file."""
+    limits.require_file(path)
+    if not path.stat().st_size:
+        raise UserError(f"{path} is empty.")
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # each decoder has its own, undocumented set
+        cause = str(error).split("\n")[0][:200].rstrip(".")
+        raise UserError(f"{path} is damaged, or is not {kind}: {cause}.") from None
+
+
+def read_array(path: Path) -> NDArray[Any]:
+    """The numbers in a `.npy` file. Pickled objects are never loaded."""
+    with reading(path, "a NumPy array of numbers"):
+        mapped = np.lib.format.open_memmap(path, "r")
+        limits.require_memory(16 * mapped.size, f"Reading {path}", "")
+        return np.array(mapped)
+
+
+def read_pages(path: Path) -> list[NDArray[Any]]:
+    """Each page of an image as [y, x] greys, or as [y, x, 3] if it has colour."""
+    pages = []
+    with reading(path, "an image"), Image.open(path) as image:
+        count = getattr(image, "n_frames", 1)
+        if count > limits.PLATES:
+            raise UserError(f"{path} has {count} pages, and the limit is {limits.PLATES} plates.")
+        for page in ImageSequence.Iterator(image):
+            if max(page.size) > limits.PIXELS:
+                raise UserError(
+                    f"{path} is {max(page.size)} pixels across, and the limit is {limits.PIXELS}."
+                )
+            limits.require_memory(16 * count * page.width * page.height, f"Reading {path}", "")
+            pages.append(_page(page, path))
+    return pages
+
+
+def _page(page: Image.Image, path: Path) -> NDArray[Any]:
+    if page.mode in ("1", "L", "F") or page.mode.startswith("I"):
+        return np.array(page)
+    if any(";16" in str(tile[3]) for tile in getattr(page, "tile", ())):
+        raise UserError(f"{path} has several 16-bit channels. Save it as a single channel of greys.")
+    colours = np.array(page.convert("RGBA"))
+    if colours[..., 3].min() < 255:
+        raise UserError(f"{path} has transparent pixels, which have no phase. Save it as plain greys.")
+    return colours[..., :3] if np.ptp(colours[..., :3], axis=-1).any() else colours[..., 0]

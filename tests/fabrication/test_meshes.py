@@ -1,0 +1,165 @@
+import math
+from dataclasses import replace
+
+import lib3mf
+import numpy as np
+import pytest
+import torch
+import trimesh
+
+from optfab.design import Design
+from optfab.fabrication import manifest, meshes
+from optfab.fabrication.mesh_files import read_solid, write_solid
+from optfab.optics.simulation import simulate
+from optfab.problems import UserError
+from optfab.spec import parse
+
+F = np.array([[3, 3, 3], [3, 0, 0], [2, 2, 0], [1, 0, 0], [1, 0, 0]])
+STEP = 0.25  # millimetres: a quarter of 0.75 mm / (1.75 − 1)
+RIM = {"mesh.rim": "4 mm", "mesh.spacers": True}
+SMALL = {"optics.wavelength": "1550 nm", "optics.pitch": "775 nm", "optics.gaps": "62 um"}
+
+
+def design_of(maps, changes):
+    optics = {"wavelength": "0.75 mm", "pitch": "0.4 mm", "gaps": "30 mm"}
+    optics |= {"plates": len(maps), "pixels": maps.shape[1:]}
+    values = {"name": "solid", "family": "masks", "optics": optics, "process": {"index": 1.75, "levels": 4}}
+    return Design("solid", parse(values, changes), {"main": torch.tensor(maps * math.tau / 4).float()})
+
+
+def export(folder, levels, suffix=".stl", changes=()):
+    maps = np.array(levels, np.int32, ndmin=3)
+    design = design_of(maps, changes)
+    return manifest.describe(design, ["main"]) | meshes.write(suffix, design, {"main": maps}, folder)
+
+
+def by_lib3mf(path):
+    model = lib3mf.get_wrapper().CreateModel()
+    reader = model.QueryReader(path.suffix[1:])
+    reader.SetStrictModeActive(True)
+    reader.ReadFromFile(str(path))
+    assert reader.GetWarningCount() == 0 and model.GetUnit() == lib3mf.ModelUnit.MilliMeter
+    objects = model.GetMeshObjects()
+    assert objects.Count() == 1 and objects.MoveNext()
+    mesh = objects.GetCurrentMeshObject()
+    assert mesh.IsManifoldAndOriented()
+    vertices = [list(vertex.Coordinates) for vertex in mesh.GetVertices()]
+    return trimesh.Trimesh(vertices, [list(face.Indices) for face in mesh.GetTriangleIndices()])
+
+
+def load(path):
+    return trimesh.load(path) if path.suffix == ".stl" else by_lib3mf(path)
+
+
+@pytest.mark.parametrize("suffix", [".stl", ".3mf"])
+@pytest.mark.parametrize("changes", [{}, RIM, SMALL, SMALL | RIM | {"mesh.rim": "20 um"}])
+def test_pixels_that_touch_at_a_corner_stay_watertight(tmp_path, suffix, changes):
+    described = export(tmp_path, [[2, 1], [1, 2]], suffix, changes)
+    paths = list(tmp_path.rglob(f"*{suffix}"))
+    assert len(paths) == (3 if "mesh.spacers" in changes else 1)
+    assert all(load(path).is_volume for path in paths)
+    assert meshes.read(suffix, tmp_path, described)["main"].tolist() == [[[2, 1], [1, 2]]]
+
+
+@pytest.mark.parametrize("suffix", [".stl", ".3mf"])
+def test_an_f_stands_upright_at_the_origin(tmp_path, suffix):
+    export(tmp_path, F, suffix)
+    mesh = load(tmp_path / f"main_1{suffix}")
+    assert mesh.bounds == pytest.approx(np.array([[0, 0, 0], [1.2, 2.0, 0.5 + 3 * STEP]]))
+    tops = mesh.triangles_center[(mesh.face_normals[:, 2] > 1 - 1e-9) & (mesh.area_faces > 0.07)]
+    assert len(tops) == 2 * F.size
+    assert tops[:, 2] == pytest.approx(
+        0.5 + STEP * F[4 - (tops[:, 1] // 0.4).astype(int), (tops[:, 0] // 0.4).astype(int)]
+    )
+
+
+def test_a_constant_map_keeps_its_height_and_200_pixels_are_80_mm(tmp_path):
+    export(tmp_path, np.full((2, 200), 2))
+    assert trimesh.load(tmp_path / "main_1.stl").extents.tolist() == [80.0, pytest.approx(0.8), 1.0]
+
+
+def test_a_design_named_solid_gives_a_binary_stl(tmp_path):
+    export(tmp_path, F)
+    saved = (tmp_path / "main_1.stl").read_bytes()
+    assert not saved.startswith(b"solid")
+    assert len(saved) == 84 + 50 * int.from_bytes(saved[80:84], "little")
+
+
+@pytest.mark.parametrize(
+    ("changes", "base"),
+    [
+        ({}, 0.5e-3),
+        ({"process.substrate": "2 mm"}, 2e-3),
+        ({"process.substrate": "2 mm", "mesh.base": "1 mm"}, 1e-3),
+        ({"process.layer_height": "0.3 mm"}, 0.6e-3),
+        (SMALL, 15.5e-6),
+    ],
+)
+def test_the_base_suits_the_part(tmp_path, changes, base):
+    export(tmp_path, [[0]], changes=changes)
+    assert trimesh.load(tmp_path / "main_1.stl").extents[2] == pytest.approx(base * 1e3)
+
+
+def test_plates_and_spacers_stack_up_to_a_simulated_gap(tmp_path):
+    export(
+        tmp_path,
+        [F, F],
+        changes=RIM | {"process.substrate": "2 mm", "optics.gaps": ["0 mm", "30 mm", "9 mm"]},
+    )
+    assert sorted(path.stem for path in (tmp_path / "spacers").iterdir()) == ["main_1-2", "main_2-out"]
+    plate, between, out = (
+        trimesh.load(tmp_path / f"{name}.stl").extents[2]
+        for name in ("main_1", "spacers/main_1-2", "spacers/main_2-out")
+    )
+    assert (plate + between, out) == pytest.approx((30, 7))
+
+
+def test_corrected_spacers_give_the_field_that_was_designed_without_a_base(tmp_path):
+    maps = np.zeros((1, 48, 48), np.int32)
+    described = export(tmp_path, maps, changes={"mesh.base": "8 mm", "optics.gaps": ["0 mm", "30 mm"]})
+    x = torch.arange(48) - 23.5
+    beam = torch.exp(-(x**2 + x[:, None] ** 2) / 6**2).to(torch.complex64)
+
+    def amplitude(gap, substrate):
+        changes = {"optics.gaps": ["0 mm", f"{gap} m"], "process.substrate": substrate}
+        return simulate(design_of(maps, changes).stack("main"), beam).abs()
+
+    wanted, (gap,) = amplitude(0.03, 0), described["mesh"]["gaps"]["main"]
+    assert (amplitude(0.008 + gap["spacer"], "8 mm") - wanted).abs().max() < 0.003
+    assert (amplitude(0.03, "8 mm") - wanted).abs().max() > 0.03
+    assert "corrected" in meshes.notes(described)["Base"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"mesh.spacers": True}, "need a rim"),
+        ({"mesh.rim": "4 mm", "mesh.pin": "3 mm"}, "mesh.pin"),
+        ({"mesh.rim": "0.5 mm"}, "too narrow"),
+        ({"mesh.base": "60 mm"}, "no room"),
+        (RIM | {"optics.gaps": "0.7 mm"}, "no room"),
+        (SMALL | {"mesh.rim": "8 mm"}, "narrower mesh.rim"),
+        ({"process.levels": 65536, "mesh.base": "25 mm"}, "single-precision"),
+    ],
+)
+def test_what_cannot_be_made_is_refused_before_any_file(tmp_path, changes, message):
+    with pytest.raises(UserError, match=message):
+        export(tmp_path, F, changes=changes)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("suffix", [".stl", ".3mf"])
+def test_a_changed_or_cut_mesh_is_refused(tmp_path, suffix):
+    described, path = export(tmp_path, F, suffix), tmp_path / f"main_1{suffix}"
+    solid, saved = read_solid(path), path.read_bytes()
+    for changed, message in (
+        (replace(solid, vertices=solid.vertices * [1, 1, 1.1]), "none of the 4 levels"),
+        (replace(solid, faces=solid.faces[1:]), "no flat step at row 4, column 0"),
+    ):
+        write_solid(changed, path)
+        with pytest.raises(UserError, match=message):
+            meshes.read(suffix, tmp_path, described)
+    for length in (0, 40, len(saved) // 2):
+        path.write_bytes(saved[:length])
+        with pytest.raises(UserError, match=f"main_1{suffix}"):
+            meshes.read(suffix, tmp_path, described)
