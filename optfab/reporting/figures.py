@@ -1,0 +1,111 @@
+"""The look that all figures share. No pyplot and no global style: each figure carries its own."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from optfab.units import show_length
+
+WIDTH = 9.0  # inches
+INK, FAINT = "#1f2933", "#d9dee4"
+COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#555555",
+)  # safe for colour blindness
+_LARGEST_SIDE = 400  # pixels of one picture in a grid
+
+
+def plots(
+    rows: int = 1, columns: int = 1, *, height: float = 3.0, width: float = WIDTH
+) -> tuple[Figure, list[Axes]]:
+    """A figure and its styled axes, row by row. `height` is that of one row, in inches."""
+    figure = Figure(figsize=(width, rows * height), layout="constrained")
+    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for axes in panels:
+        axes.set_prop_cycle(color=COLOURS)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color=FAINT, linewidth=0.6)
+        axes.set_axisbelow(True)
+        axes.tick_params(labelsize=9, colors=INK)
+    return figure, panels
+
+
+def length_unit(metres: float) -> tuple[str, float]:
+    """The name and the size in metres of the unit that suits a length, for an axis."""
+    unit = show_length(metres).split()[1]
+    return unit, {"m": 1.0, "mm": 1e-3, "µm": 1e-6, "nm": 1e-9}[unit]
+
+
+def plane(axes: Axes, values: ArrayLike, pitch: float, **style: Any) -> Any:
+    """Draw `values` [y, x] with row 0 on top and axes in lengths. Returns the image, for a colour bar."""
+    values = np.asarray(values)
+    unit, size = length_unit(pitch * max(values.shape[:2]))
+    rows, columns = (count * pitch / size for count in values.shape[:2])
+    axes.grid(False)
+    axes.set(xlabel=f"x ({unit})", ylabel=f"y ({unit})")
+    return axes.imshow(_thinned(values), extent=(0, columns, rows, 0), interpolation="none", **style)
+
+
+def picture_grid(
+    rows: Sequence[Sequence[ArrayLike]] | Any,
+    row_labels: Sequence[str] = (),
+    column_labels: Sequence[str] = (),
+    *,
+    colours: str = "gray",
+    limits: tuple[float, float] | None = None,
+    scale_label: str = "",
+    pitch: float | None = None,
+) -> Figure:
+    """Pictures [y, x] of one shape, in rows that may differ in length, drawn as one image.
+
+    Each picture spans `limits`, or else zero to its own peak. `scale_label` adds a colour bar, and `pitch` in
+    metres adds a line that gives a picture's size.
+    """
+    shape = np.shape(rows[0][0])
+    height, width = _thinned(np.asarray(rows[0][0])).shape
+    gap, count = max(1, round(0.04 * width)), max(len(row) for row in rows)
+    down, across = height + gap, width + gap
+    sheet = np.full((len(rows) * down - gap, count * across - gap), np.nan, np.float32)
+    for top, row in enumerate(rows):
+        for left, picture in enumerate(row):
+            values = _thinned(np.asarray(picture, np.float32))
+            scaled = values if limits else values / (values.max() or 1)
+            sheet[top * down :, left * across :][:height, :width] = scaled
+
+    aspect = sheet.shape[0] / sheet.shape[1]
+    margins = 0.2 + 0.075 * max((len(line) for text in row_labels for line in text.splitlines()), default=0)
+    margins = min(margins, 3) + 0.9 * bool(scale_label)
+    drawn = min(WIDTH - margins, 2.2 * count, 14 / aspect)
+    lines = max((text.count("\n") + 1 for text in column_labels), default=0) + bool(pitch)
+    figure = Figure(figsize=(drawn + margins, drawn * aspect + 0.2 + 0.22 * lines), layout="constrained")
+    axes = figure.subplots()
+    low, high = limits or (0, 1)
+    image = axes.imshow(sheet, cmap=colours, vmin=low, vmax=high, interpolation="none")
+    axes.set_xticks([n * across + width / 2 for n in range(len(column_labels))], column_labels)
+    axes.set_yticks([n * down + height / 2 for n in range(len(row_labels))], row_labels)
+    axes.tick_params(length=0, labelsize=9, colors=INK, labeltop=True, labelbottom=False)
+    axes.set_frame_on(False)
+    if pitch:
+        size = f"{show_length(shape[1] * pitch)} wide and {show_length(shape[0] * pitch)} high"
+        axes.set_xlabel(f"Each is {size}", fontsize=9, color=INK)
+    if scale_label:
+        bar = figure.colorbar(image, cax=axes.inset_axes((1 + 0.1 / drawn, 0, 0.12 / drawn, 1)))
+        bar.set_label(scale_label, fontsize=9)
+        bar.ax.tick_params(labelsize=9)
+    return figure
+
+
+def _thinned(values: Any) -> Any:
+    """Every so-manyth pixel of a large picture, which keeps a page small."""
+    stride = math.ceil(max(values.shape[:2]) / _LARGEST_SIDE)
+    return values[::stride, ::stride]
