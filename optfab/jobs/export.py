@@ -1,0 +1,156 @@
+"""Export a design, read the files back, and simulate what they hold."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optfab import evaluation, files, levels
+from optfab.design import Design, choose_device, load
+from optfab.fabrication import manifest as manifests
+from optfab.fabrication.feasibility import require_feasible
+from optfab.fabrication.formats import FORMATS
+from optfab.fabrication.manifest import Manifest
+from optfab.levels import LevelMaps
+from optfab.problems import UserError, unknown
+from optfab.progress import Progress, silent
+from optfab.reporting import render, sheet
+from optfab.spec import Overrides
+
+EXPORTS = Path("exports")
+SHEET = "process-sheet.html"
+_IMAGES, _JUDGED, _PICTURES = 200, 40, 9  # inputs for a classifier, a discriminator, and the rest
+_SQUARE = 2  # the fewest samples per pixel and axis that show a pixel's edges
+
+Pictures = dict[str, NDArray[np.float32]]
+
+
+@dataclass(frozen=True)
+class Export:
+    """The folder, and its manifest with `path` and `sheet` added."""
+
+    path: Path
+    summary: Mapping[str, Any]
+
+
+def export(
+    design: str | Path | Design | None = None,
+    *,
+    formats: str | Sequence[str] = (),
+    stacks: str | Sequence[str] = (),
+    simulate: bool = True,
+    out: str | Path | None = None,
+    force: bool = False,
+    seed: int = 0,
+    device: str | None = None,
+    overrides: Overrides = (),
+    progress: Progress = silent,
+) -> Export:
+    """Write `formats`, such as ["gds", "stl"], with a manifest and a process sheet, for `stacks` or for all.
+
+    Every file is read back, and nothing is kept if one pixel differs. With `simulate`, the sheet has the scores
+    of what was read.
+    """
+    kinds = _chosen("format", formats, list(FORMATS))
+    if not kinds:
+        flags = " ".join(f"--{kind}" for kind in FORMATS)
+        raise UserError(f"Name at least one format to export: {flags}. For a cleanroom, use --gds.")
+    ideal = load(design, overrides)
+    names = _chosen("stack", stacks, list(ideal.spec.stacks)) or list(ideal.spec.stacks)
+    place = choose_device(device)
+    if kinds != ["slm"]:
+        require_feasible(ideal.spec)
+    target = files.target(EXPORTS / files.safe_name(ideal.name), out, force, folder=True)
+    maps = {name: plates for name, plates in levels.level_maps(ideal).items() if name in names}
+    manifest = manifests.describe(ideal, names) | {"formats": kinds}
+    tasks = len(kinds) + 2
+
+    def write(folder: Path) -> None:
+        for done, kind in enumerate(kinds):
+            progress("Exporting", done, tasks, FORMATS[kind].title)
+            manifest.update(FORMATS[kind].write(ideal, maps, folder))
+            read = _read_back(kind, folder, manifest, maps)
+        manifest["files"] = manifests.checksums(folder)
+        progress("Exporting", tasks - 2, tasks, "simulation" * simulate)
+        pictures: Pictures = {}
+        if simulate:
+            entries, pictures = _proof(ideal.to(place), read, seed)
+        else:
+            entries = {"scores": None, "scores_note": "The simulation was left out, with --no-simulate."}
+        manifest.update(entries)
+        progress("Exporting", tasks - 1, tasks, "process sheet")
+        (folder / SHEET).write_text(render.html(sheet.document(ideal, manifest, read, pictures)), "utf-8")
+        manifests.write(folder, manifest)
+
+    path = target.publish(write)
+    progress("Exporting", tasks, tasks)
+    return Export(path, {"path": path, "sheet": path / SHEET, **manifest})
+
+
+def _chosen(kind: str, given: str | Sequence[str], known: list[str]) -> list[str]:
+    """The names given, singly or in comma lists, in the order of `known`."""
+    names = ",".join([given] if isinstance(given, str) else given).lower().replace(",", " ").split()
+    for name in names:
+        if name not in known:
+            raise unknown(kind, name, known)
+    return [name for name in known if name in names]
+
+
+def _read_back(kind: str, folder: Path, manifest: Manifest, maps: LevelMaps) -> LevelMaps:
+    """The levels in one format's files, which must be those written."""
+    failed = f"The {FORMATS[kind].title} failed its check, so nothing was exported."
+    try:
+        read = FORMATS[kind].read(folder, manifest)
+    except UserError as error:
+        raise UserError(f"{failed} {error} Is the disk full?") from None
+    for stack, written in maps.items():
+        if stack not in read or read[stack].shape != written.shape:
+            raise UserError(f"{failed} The stack {stack} came back missing or in another shape.")
+        if wrong := np.count_nonzero(differs := read[stack] != written):
+            plate, row, column = np.unravel_index(differs.argmax(), differs.shape)
+            raise UserError(
+                f"{failed} Pixels that differ in the stack {stack}: {wrong:,}, the first on plate {plate + 1} "
+                f"at row {row}, column {column}."
+            )
+    return read
+
+
+def _proof(ideal: Design, read: LevelMaps, seed: int) -> tuple[dict[str, Any], Pictures]:
+    """The manifest's scores, and pictures [n, y, x], of the ideal design, the quantized one and the one read.
+
+    A design that is too large to simulate, or whose data can't be had, gets a note instead.
+    """
+    spec = ideal.spec
+    stack = next(iter(read))
+    count = _IMAGES if spec.family == "classifier" else _JUDGED if stack == "discriminator" else _PICTURES
+    try:
+        probe = evaluation.fixed_inputs(ideal, count, stack=stack, seed=seed)
+        builds = {
+            "from_file": levels.with_levels(ideal, read).with_oversample(
+                max(spec.optics.oversample, _SQUARE)
+            ),
+            "quantized": levels.quantize(ideal),
+            "ideal": ideal,
+        }
+        # The largest comes first, so that a refusal wastes no time.
+        seen = {name: evaluation.observe(build, probe) for name, build in builds.items()}
+    except (UserError, MemoryError) as reason:
+        note = f"The simulation was left out. {str(reason) or 'It ran out of memory.'}"
+        logging.getLogger(__name__).warning(note)
+        return {"scores": None, "scores_note": note}, {}
+    scores, pictures = {}, {}
+    for name in reversed(builds):
+        cheap = evaluation.trial_scores(seen[name], seen["ideal"])
+        scores[name] = cheap | {"oversample": builds[name].spec.optics.oversample}
+        if (made := seen[name].pictures) is not None:
+            pictures[name] = made.cpu().numpy()
+    against = "the ideal design" if seen["ideal"].targets is None else "the paired targets"
+    note = (
+        f"Inputs: {probe.count}."
+        + f" PCC is against {against}, and SSIM against the ideal design." * bool(pictures)
+    )
+    return {"scores": scores, "scores_note": note}, pictures

@@ -1,0 +1,107 @@
+"""The pictures on the process sheet."""
+
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.patches import Patch
+from numpy.typing import NDArray
+
+from optfab.design import Design
+from optfab.fabrication import layout, layout_drawing, layout_plan
+from optfab.fabrication.manifest import Manifest, plates
+from optfab.levels import LevelMaps
+from optfab.reporting import figures
+from optfab.reporting.document import Chart
+from optfab.units import show_length
+
+_COLUMNS = 5
+_GLASS = "#9ec5e8"
+
+
+def plate_maps(manifest: Manifest, maps: LevelMaps, shown: bool) -> list[Chart]:
+    """Every plate as read back: its depth or, on an SLM, its phase. Stacks of one shape share a figure."""
+    top = manifest["levels"] - 1
+    unit, scale = figures.length_unit(top * manifest["step_height"])
+    step = np.float32(manifest["step_phase"] if shown else manifest["step_height"] / scale)
+    charts = []
+    for _, group in itertools.groupby(maps, key=lambda stack: maps[stack].shape):
+        pictures = {
+            stack: (maps[stack] if shown else top - maps[stack]).astype(np.float32) * step for stack in group
+        }
+        labels, rows, heads = [], [], [f"plate {n + 1}" for n in range(_COLUMNS)]
+        for stack, values in pictures.items():
+            for first in range(0, len(values), _COLUMNS):
+                labels.append(stack if len(values) <= _COLUMNS else f"{stack}\nfrom {first + 1}")
+                rows.append(values[first : first + _COLUMNS])
+        heads = heads[: len(values)] if len(values) <= _COLUMNS else []
+        if len(values) == 1 and len(rows) <= _COLUMNS:
+            labels, rows, heads = [], [np.concatenate(rows)], labels
+        figure = figures.picture_grid(
+            rows,
+            labels,
+            heads,
+            colours="twilight" if shown else "cividis_r",
+            limits=(0, top * float(step)),
+            scale_label="phase (rad)" if shown else f"depth removed ({unit})",
+            pitch=manifest["pitch"],
+        )
+        charts.append(Chart("plates", "As read back from the files, and as seen from the source.", figure))
+    return charts
+
+
+def die(design: Design, manifest: Manifest) -> Chart:
+    """The first plate's cell, without the pixels in its aperture."""
+    plan, (stack, number) = layout_plan.plan(design.spec), next(plates(manifest))
+    name = layout_plan.plate_cell(stack, number)
+    placed = layout_drawing.floor(design, list(manifest["stacks"]), plan)
+    boxes, colours = placed.marks[name], layout.colours(plan)
+    high, wide = (count * manifest["pitch"] for count in manifest["stacks"][stack]["pixels"])
+    unit, scale = figures.length_unit(max(high, wide, np.ptp(boxes[2:]) * placed.unit))
+    figure, (axes,) = figures.plots(height=7)
+    corners = boxes[[2, 3, 4, 3, 4, 5, 2, 5]].T.reshape(-1, 4, 2) * placed.unit / scale
+    fills = [colours[layer, datatype] for layer, datatype in boxes[:2].T.tolist()]
+    axes.add_collection(PolyCollection(list(corners), facecolors=fills, linewidths=0))
+    axes.text(wide / scale / 2, high / scale / 2, "aperture", ha="center", va="center")
+    axes.set(aspect="equal", xlabel=f"x ({unit})", ylabel=f"y ({unit})")
+    axes.autoscale()
+    axes.grid(False)
+    masks = plan.masks if len(plan.masks) <= 8 else (plan.masks[0], plan.masks[-1])
+    names = {mask.tag: f"{mask.steps} step{'s' * (mask.steps > 1)}" for mask in masks}
+    names |= {tag: name for name, tag in plan.others.items()}
+    patches = [Patch(color=colours[tag], label=f"{tag[0]}/{tag[1]}: {text}") for tag, text in names.items()]
+    axes.legend(handles=patches, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
+    return Chart("die", f"Cell {name} as drawn, with its aperture left blank.", figure)
+
+
+def stacks(manifest: Manifest, shown: bool) -> Chart:
+    """Each stack from the side, with its gaps to scale."""
+    listed = list(manifest["stacks"].items())
+    longest = max(sum(stack["gaps"]) for _, stack in listed) or manifest["pitch"]
+    unit, scale = figures.length_unit(longest)
+    figure, (axes,) = figures.plots(height=0.7 + min(1.1 * len(listed), 9))
+    for row, (_, stack) in enumerate(listed):
+        planes = np.cumsum([0, *stack["gaps"]]) / scale
+        slabs = [(z, manifest["substrate"] / scale) for z in planes[1:-1]]
+        axes.broken_barh(slabs, (row - 0.28, 0.56), color=_GLASS)
+        axes.vlines(planes[[0, -1]], row - 0.28, row + 0.28, colors="grey", linestyles="dashed")
+        axes.vlines(planes[1:-1], row - 0.28, row + 0.28, colors=figures.COLOURS[0], linewidths=3)
+        for number, z in enumerate(planes[1:-1], 1):
+            axes.text(z, row - 0.31, "SLM" if shown else str(number), ha="center", va="bottom", fontsize=9)
+        for z, gap in zip(planes, stack["gaps"], strict=False):
+            if gap > longest / 12:
+                axes.text(z + gap / scale / 2, row, show_length(gap), ha="center", va="center", fontsize=9)
+    axes.set_yticks(range(len(listed)), [name for name, _ in listed])
+    axes.set(ylim=(len(listed) - 0.5, -0.6), xlabel=f"distance along the beam ({unit})")
+    axes.grid(False)
+    caption = "Light goes from left to right, between the dashed input and output planes."
+    return Chart("stack", caption + " Substrates are shaded." * bool(manifest["substrate"]), figure)
+
+
+def outputs(rows: Mapping[str, NDArray[np.float32]]) -> Chart:
+    """The same inputs through each build, a row of pictures [n, y, x] for each."""
+    figure = figures.picture_grid(list(rows.values()), list(rows))
+    return Chart(
+        "proof", "The same inputs through each build. Each picture is scaled to its own peak.", figure
+    )
