@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
@@ -61,7 +62,7 @@ def picture_grid(
     row_labels: Sequence[str] = (),
     column_labels: Sequence[str] = (),
     *,
-    colours: str = "gray",
+    colours: str | Colormap = "gray",
     limits: tuple[float, float] | None = None,
     scale_label: str = "",
     pitch: float | None = None,

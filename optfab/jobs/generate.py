@@ -1,0 +1,108 @@
+"""Make pictures from fresh random inputs."""
+
+import itertools
+import logging
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from optfab import evaluation, files, limits
+from optfab.design import Design, choose_device, load
+from optfab.levels import quantize
+from optfab.problems import UserError
+from optfab.progress import Progress, silent
+from optfab.spec import Overrides
+
+REPORTS = Path("reports")
+_PIXELS_AT_ONCE = 2**24
+_GAP, _GREY = 2, 96  # the lines between a sheet's pictures
+
+Pictures = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Generated:
+    """The file, and a summary with the `count` and the `pixels` (rows, columns) of its pictures."""
+
+    path: Path
+    summary: Mapping[str, Any]
+
+
+def generate(
+    design: str | Path | Design | None = None,
+    *,
+    count: int = 16,
+    window: bool = False,
+    out: str | Path | None = None,
+    force: bool = False,
+    seed: int = 0,
+    device: str | None = None,
+    overrides: Overrides = (),
+    progress: Progress = silent,
+) -> Generated:
+    """Write `count` pictures as built, each at a peak of 1: whole frames, or only their `window`.
+
+    They make a PNG sheet, or float32 [n, y, x] if `out` ends in `.npy`.
+    """
+    if not 1 <= count <= limits.PICTURES:
+        raise UserError(f"--count must be from 1 to {limits.PICTURES:,}, not {count:,}.")
+    built = quantize(load(design, overrides).to(choose_device(device)))
+    target = files.target(REPORTS / f"{files.safe_name(built.name)}-pictures.png", out, force)
+    writers = {".png": _write_sheet, ".npy": _write_array}
+    if (suffix := target.path.suffix.lower()) not in writers:
+        raise UserError(f"Can't tell what to write to {target.path}. End --out in .png or .npy.")
+    batches = _batches(built, count, window, seed, progress)
+    first = next(batches)
+    if len(first) < min(count, _at_once(built)):
+        count, batches = len(first), iter(())
+        logging.getLogger(__name__).info("This design's source is fixed, so it makes only %d.", count)
+    shape = (count, *first.shape[1:])
+    path = target.publish(lambda draft: writers[suffix](draft, itertools.chain([first], batches), shape))
+    return Generated(
+        path, {"path": path, "design": built.name, "count": count, "pixels": shape[1:], "seed": seed}
+    )
+
+
+def _at_once(built: Design) -> int:
+    return max(_PIXELS_AT_ONCE // math.prod(built.spec.optics.pixels), 2)
+
+
+def _batches(built: Design, count: int, window: bool, seed: int, progress: Progress) -> Iterator[Pictures]:
+    random = np.random.default_rng(seed)
+    for done in range(0, count, _at_once(built)):
+        size = min(_at_once(built), count - done)
+        probe = evaluation.fixed_inputs(built, size, purpose="fresh", seed=int(random.integers(2**31)))
+        pictures = evaluation.observe(built, probe, whole=not window).pictures
+        if pictures is None:
+            raise UserError(
+                f"{built.name} sorts images, and makes no pictures. Score it with `optfab evaluate`."
+            )
+        progress("Pictures", done + size, count)
+        yield pictures.cpu().numpy()
+
+
+def _write_array(path: Path, batches: Iterable[Pictures], shape: tuple[int, ...]) -> None:
+    with path.open("xb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+        for pictures in batches:
+            file.write(pictures.astype("<f4").tobytes())
+
+
+def _write_sheet(path: Path, batches: Iterable[Pictures], shape: tuple[int, ...]) -> None:
+    count, down, across = shape[0], shape[1] + _GAP, shape[2] + _GAP
+    columns = math.ceil(math.sqrt(count))
+    size = (columns * across - _GAP, math.ceil(count / columns) * down - _GAP)
+    limits.require_memory(
+        math.prod(size), f"A sheet of {count:,} pictures", "Ask for fewer, or end --out in .npy."
+    )
+    sheet = Image.new("L", size, _GREY)
+    for number, picture in enumerate(itertools.chain.from_iterable(batches)):
+        greys = Image.fromarray((picture * 255).round().astype(np.uint8))
+        sheet.paste(greys, (number % columns * across, number // columns * down))
+    sheet.save(path, format="PNG")

@@ -1,0 +1,80 @@
+"""Write a preset as a commented spec to edit."""
+
+import json
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from optfab import files
+from optfab.design_file import DESIGNS
+from optfab.spec import parse, presets
+from optfab.spec.fields import Table
+from optfab.spec.reading import Document, document
+
+# The beginnings of the keys that mean nothing to a family.
+_UNUSED = {
+    "optical-gan": ("speckle.", "training.temperature"),
+    "speckle-gan": ("source.", "detectors.", "discriminator.", "training.temperature"),
+    "classifier": (
+        "source.",
+        "discriminator.",
+        "speckle.",
+        "training.in_phase",
+        "training.anchor",
+        "training.discr",
+    ),
+    "masks": ("data.", "detectors.", "discriminator.", "speckle.", "training."),
+}
+_HEADER = """\
+# An optfab spec. Train it with `optfab train PATH`. The design is named after this file unless you set a name.
+# A key behind a # shows its default: remove the # to change it. Lengths and angles need units and quotes.
+"""
+
+
+@dataclass(frozen=True)
+class Started:
+    """The spec's file. Without one, the summary has each preset's description under `presets`."""
+
+    path: Path | None
+    summary: Mapping[str, Any]
+
+
+def init(preset: str | Path | None = None, *, out: str | Path | None = None, force: bool = False) -> Started:
+    """Write a preset with every key explained; left out, list the presets."""
+    if preset is None:
+        return Started(None, {"presets": presets()})
+    stated = document(preset)
+    spec = parse(stated, folder=Path(preset).parent)
+    target = files.target(DESIGNS / f"{files.safe_name(spec.name)}.toml", out, force)
+    del stated["name"]
+    unused, lines = _UNUSED[spec.family], [_HEADER]
+    lines += _keys(spec, stated, "", unused)
+    for name, table in spec:
+        if isinstance(table, Table) and (
+            keys := list(_keys(table, stated.get(name, {}), f"{name}.", unused))
+        ):
+            lines += ["", f"[{name}]", *keys]
+    path = target.publish(lambda draft: draft.write_text("\n".join(lines), "utf-8"))
+    return Started(path, {"path": path, "preset": spec.name})
+
+
+def _keys(table: Table, stated: Document, prefix: str, unused: tuple[str, ...]) -> Iterator[str]:
+    """Each key under its help: live if the preset states it, and otherwise as a comment."""
+    values = table.model_dump(mode="json") | stated
+    for key, field in type(table).model_fields.items():
+        if isinstance(getattr(table, key), Table) or (
+            key not in stated and (prefix + key).startswith(unused)
+        ):
+            continue
+        yield from textwrap.wrap(field.description or "", 110, initial_indent="## ", subsequent_indent="## ")
+        yield f"{'' if key in stated else '# '}{key} = {_toml(values[key])}".rstrip()
+        yield ""
+
+
+def _toml(value: object) -> str:
+    """A value as TOML. One that isn't set is left blank."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(entry)}" for key, entry in value.items()) + " }"
+    return "" if value is None else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,58 @@
+"""A design's geometry, process and provenance in words. Needs no torch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from optfab.reporting.document import Table
+from optfab.spec import Spec
+from optfab.spec.tolerances import KINDS
+from optfab.units import show_length
+
+
+def design_table(spec: Spec, provenance: Mapping[str, Any]) -> Table:
+    """One row for each fact."""
+    optics, process, stairs = spec.optics, spec.process, spec.staircase
+    rows = [("Name", spec.name), ("Description", spec.description), ("Family", spec.family)]
+    rows.append(("Wavelength", show_length(optics.wavelength)))
+    rows.append(("Pitch", f"{show_length(optics.pitch)} = {optics.pitch / optics.wavelength:.4g} λ"))
+    for name, geometry in spec.stacks.items():
+        pixels = " × ".join(map(str, geometry.pixels))
+        aperture = " × ".join(show_length(side * optics.pitch) for side in geometry.pixels)
+        gaps = ", ".join(
+            map(show_length, geometry.gaps if len(set(geometry.gaps)) > 1 else geometry.gaps[:1])
+        )
+        plates = f"{geometry.plates} plate{'s' * (geometry.plates > 1)}"
+        rows.append((f"Stack {name}", f"{plates} of {pixels} px = {aperture}; gaps {gaps}"))
+    rows.append(("Sampling", f"{optics.oversample} × {optics.oversample} to a pixel"))
+    if spec.family != "masks":
+        classes = f", classes {', '.join(spec.data.classes)}" if spec.data.classes else ""
+        rows.append(
+            ("Data set", f"{spec.data.name}{classes}, at {spec.data.size[0]} × {spec.data.size[1]} px")
+        )
+    material = process.material if process.index is None else "your own"
+    index = process.medium.index(optics.wavelength)
+    rows.append(("Material", f"{material}, n = {index:.5g}, k = {process.medium.extinction:g}"))
+    depth = show_length((stairs.count - 1) * stairs.height)
+    rows.append(("Levels", f"{stairs.count}, in steps of {show_length(stairs.height)}; {depth} deep"))
+    rows.append(("Substrate", show_length(process.substrate) if process.substrate else ""))
+    given = {kind.name: getattr(spec.tolerances, key) for key, kind in KINDS.items()}
+    rows.append(("Tolerances", _words({name: size for name, size in given.items() if size is not None})))
+    names = {
+        "optfab": "optfab",
+        "seconds": "Training time (s)",
+        "data": "Data credit",
+        "scores": "Scores as built",
+    }
+    rows += [
+        (names.get(key, key.replace("_", " ").capitalize()), _words(value))
+        for key, value in provenance.items()
+    ]
+    return Table("The design.", [], [row for row in rows if row[1]])
+
+
+def _words(value: object) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key} {_words(entry)}" for key, entry in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_words, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,98 @@
+"""The report of a training run."""
+
+import shlex
+
+import pandas as pd
+
+from optfab.design import Design
+from optfab.reporting import scores as words
+from optfab.reporting import training_figures as charts
+from optfab.reporting.document import Block, Command, Document, Section, Table
+from optfab.reporting.facts import design_table
+from optfab.reporting.scores import Scores
+from optfab.spec import Spec
+
+_STATED = {"accuracy": "accuracy", "fid": "FID", "pcc": "PCC", "efficiency": "efficiency"}
+_LARGEST_TABLE = 30  # classes
+
+
+def verdict(scores: Scores, spec: Spec) -> str:
+    """The headline scores and their caveats, in plain sentences."""
+    beside = {
+        "accuracy": ("accuracy_chance", "chance gives {:.0%}"),
+        "fid": ("fid_floor", "real images give {:.1f}"),
+    }
+    beside["pcc"] = ("pcc_mean_image", "the mean image gives {:.3f}")
+    parts = []
+    for key, name in _STATED.items():
+        if scores.get(key) is None or (key == "pcc" and scores["pcc_against"] == "the ideal design"):
+            continue
+        other, phrase = beside.get(key, ("", ""))
+        baseline = f" ({phrase.format(scores[other])})" if other in scores else ""
+        parts.append(f"{name} {words.shown(scores, key)}{baseline}")
+    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return " ".join(
+        [f"Built at {spec.staircase.count} levels, the design has {listed}.", *words.caveats(scores, spec)]
+    )
+
+
+def document(
+    ideal: Design, built: Design, warm: Design | None, summary: Scores, history: pd.DataFrame
+) -> Document:
+    """`warm` is the design as built after the warm start, and `history` has a row for each step."""
+    spec, path = ideal.spec, shlex.quote(str(summary["path"]))
+    caption = f"As built, with no assembly errors, on {summary['inputs']:,} fixed inputs."
+    sections = [Section("Scores", [words.score_table(summary, caption), *words.footnotes(summary)])]
+    if "confusion" in summary:
+        sections.append(Section("Classes", _classes(summary)))
+    else:
+        sections.append(Section("Pictures", [charts.samples(ideal, built, warm)]))
+    if warm is not None:
+        sections.append(Section("Before and after", _stages_compared(spec, summary, history)))
+    if len(history):
+        sections.append(Section("Training", charts.curves(history)))
+    steps = Command(f"optfab export {path} --gds\noptfab tolerance {path}")
+    sections += [
+        Section("Masks", charts.masks(built)),
+        Section("Light", charts.fields(built)),
+        Section(
+            "Design",
+            [design_table(spec, ideal.provenance), "To make it, and to see what errors it survives:", steps],
+        ),
+    ]
+    return Document(f"Training: {spec.name}", verdict(summary, spec), sections)
+
+
+def _classes(summary: Scores) -> list[Block]:
+    classes, counts = summary["classes"], summary["confusion"]
+    blocks: list[Block] = [charts.confusion(classes, counts)]
+    if len(classes) <= _LARGEST_TABLE:
+        rows = [
+            [name, *map(str, row), f"{row[number] / sum(row):.1%}" if sum(row) else ""]
+            for number, (name, row) in enumerate(zip(classes, counts, strict=True))
+        ]
+        blocks.append(
+            Table("Test images by true class (rows) and named class.", ["", *classes, "Right"], rows)
+        )
+    return blocks
+
+
+def _stages_compared(spec: Spec, summary: Scores, history: pd.DataFrame) -> list[Block]:
+    last = history["stage"].iloc[-1]
+    steps = history["stage"].value_counts()
+    columns = (
+        f"After the warm start ({steps['warm start']:,} steps)",
+        f"After the {last} stage ({steps[last]:,} steps)",
+    )
+    notes = ["The warm start fits the pictures to training images, with no discriminator."]
+    if beams := words.beam_count(spec):
+        notes.append(f"Each beam is given one training image to imitate, {beams} in all.")
+    if spec.training.anchor:
+        notes.append(
+            "The generator's adversarial loss was anchored to the warm start's loss, which was added to it with the "
+            f"weight {spec.training.anchor:g}. So the pictures are not the work of the contest alone."
+        )
+    return [
+        words.before_and_after(summary["warm_start"], summary, columns, "Both as built."),
+        " ".join(notes),
+    ]

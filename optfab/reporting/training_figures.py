@@ -1,0 +1,142 @@
+"""The figures of a training report."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from optfab import evaluation
+from optfab.design import Design
+from optfab.families.base import images, pictures_of
+from optfab.optics.simulation import fields_at_planes
+from optfab.reporting import figures
+from optfab.reporting.document import Chart
+from optfab.reporting.scores import beam_count
+
+_SAMPLES = 10
+_POINTS = 50  # of one curve, each the mean over a run of steps
+_ACROSS = 6  # plates in a row
+_SHADES = 32  # few enough to keep a page small
+_NAMED = 30  # the most classes whose names fit on an axis
+
+
+def samples(ideal: Design, built: Design, warm: Design | None) -> Chart:
+    """The pictures of the first inputs, over their targets or real images."""
+    spec = ideal.spec
+    probe = evaluation.fixed_inputs(built, min(beam_count(spec) or _SAMPLES, _SAMPLES))
+    builds = {"Warm start,\nas built": warm, "Trained,\nideal": ideal, "Trained,\nas built": built}
+    seen = {name: evaluation.observe(build, probe) for name, build in builds.items() if build is not None}
+    rows: dict[str, Any] = {name: observation.pictures for name, observation in seen.items()}
+    caption = "The window for the first inputs, each picture scaled to its own peak."
+    if (targets := seen["Trained,\nas built"].targets) is not None:
+        rows["Targets"] = targets
+    else:
+        rows["Real"] = pictures_of(spec, images(spec, "test").pixels[: probe.count])
+        caption += " The real images are from the test set, and are not paired with those above them."
+    grid = figures.picture_grid(
+        [row.cpu().numpy() for row in rows.values()], list(rows), pitch=spec.optics.pitch
+    )
+    return Chart("samples", caption, grid)
+
+
+def curves(history: pd.DataFrame) -> list[Chart]:
+    """For each stage, the losses beside the other logged figures."""
+    charts = []
+    for stage, steps in history.groupby("stage", sort=False):
+        width = math.ceil(len(steps) / _POINTS)
+        means = (
+            steps.drop(columns="stage").dropna(axis=1, how="all").groupby((steps["step"] - 1) // width).mean()
+        )
+        logged = [key for key in means if key != "step"]
+        groups = {"Loss": [key for key in logged if "loss" in key]}
+        groups["Score"] = [key for key in logged if key not in groups["Loss"]]
+        figure, panels = figures.plots(1, 2, height=2.7)
+        for axes, (label, keys) in zip(panels, groups.items(), strict=True):
+            for key in keys:
+                axes.plot(means["step"], means[key], label=key, marker="." if len(means) < 10 else "")
+            axes.set(xlabel="Step", ylabel=label, visible=bool(keys))
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+            if keys:
+                axes.legend(fontsize=8, frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
+        caption = f"Stage “{stage}”, on training batches." + f" Each point is the mean of {width} steps." * (
+            width > 1
+        )
+        charts.append(Chart(f"stage-{stage}", caption, figure))
+    return charts
+
+
+def masks(built: Design) -> list[Chart]:
+    """The plates' phases as built. The working stacks share a figure."""
+    spec, charts = built.spec, []
+    for names in (spec.working, *([name] for name in spec.stacks if name not in spec.working)):
+        phases = torch.cat([built.phases[name] for name in names]).detach().cpu().numpy()
+        labels = [f"Plate {number + 1}" for number in range(len(phases))] if len(names) == 1 else list(names)
+        figure = _planes(phases, labels, spec.optics.pitch, "twilight", (0, math.tau), "Phase (rad)")
+        caption = f"The phases of {_called(names)} at {spec.staircase.count} levels, seen from the source."
+        charts.append(Chart(f"masks-{names[0]}", caption, figure))
+    return charts
+
+
+def fields(built: Design) -> list[Chart]:
+    """The amplitude and phase of one input as it arrives at each plate, and at the output."""
+    spec, charts = built.spec, []
+    step, pitch = spec.optics.oversample, spec.optics.pitch
+    for name in (spec.working[0], *(name for name in spec.stacks if name not in spec.working)):
+        with torch.no_grad():
+            entering = evaluation.fixed_inputs(built, 1, stack=name).first(built).to(built.device)
+            planes = fields_at_planes(built.stack(name), entering)
+        light = torch.stack([plane[step // 2 :: step, step // 2 :: step] for plane in planes]).cpu().numpy()
+        labels = [*(f"Plate {number}" for number in range(1, len(light))), "Output"]
+        where = f"of one input as it arrives at each plane of {_called([name])}."
+        amplitude = _planes(np.abs(light), labels, pitch, "magma", None, "Amplitude / peak")
+        phase = _planes(np.angle(light) % math.tau, labels, pitch, "twilight", (0, math.tau), "Phase (rad)")
+        charts.append(Chart(f"amplitude-{name}", f"The amplitude {where}", amplitude))
+        charts.append(Chart(f"phase-{name}", f"The phase {where}", phase))
+    return charts
+
+
+def confusion(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> Chart:
+    """Each true class's share that was given each name."""
+    matrix = np.array(counts)
+    shares = 100 * matrix / matrix.sum(1, keepdims=True).clip(min=1)
+    figure, (axes,) = figures.plots(height=4.8, width=6)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, interpolation="none")
+    figure.colorbar(image, label="Share of the true class (%)")
+    axes.grid(False)
+    axes.set(xlabel="Named class", ylabel="True class")
+    if len(classes) <= _NAMED:
+        names = [name[:20] for name in classes]
+        axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
+        axes.set_yticks(range(len(names)), names)
+    return Chart("confusion", "The confusion matrix on the test images, as built.", figure)
+
+
+def _called(stacks: Sequence[str]) -> str:
+    return f"the stack{'s' * (len(stacks) > 1)} {', '.join(f'“{name}”' for name in stacks)}"
+
+
+def _planes(
+    values: Any,
+    labels: Sequence[str],
+    pitch: float,
+    colours: str,
+    limits: tuple[float, float] | None,
+    scale: str,
+) -> Figure:
+    """Planes [n, y, x] under their labels or, if they need several rows, beside each row's range."""
+    starts = range(0, len(values), _ACROSS)
+    ranges = [" to\n".join(dict.fromkeys([labels[at], labels[at : at + _ACROSS][-1]])) for at in starts]
+    return figures.picture_grid(
+        [values[at : at + _ACROSS] for at in starts],
+        *((ranges, ()) if len(starts) > 1 else ((), labels)),
+        colours=colormaps[colours].resampled(_SHADES),
+        limits=limits,
+        scale_label=scale,
+        pitch=pitch,
+    )

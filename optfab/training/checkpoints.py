@@ -1,0 +1,141 @@
+"""Checkpoints. Each run has a file of its own, and holds a lock on it, so that no run touches another's."""
+
+import hashlib
+import pickle
+import signal
+import threading
+import time
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+
+from optfab import files
+from optfab.design_file import DESIGNS
+from optfab.problems import UserError
+from optfab.spec import Spec, parse
+from optfab.training.loop import State
+
+CHECKPOINTS = DESIGNS / "checkpoints"
+INTERVAL = 15.0  # seconds between checkpoints
+_DAMAGE = (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, OSError, EOFError, RuntimeError)
+
+
+@dataclass
+class Run:
+    """A training run, and the file that it is kept in. `out` is the place that the user chose for its design."""
+
+    path: Path
+    spec: Spec
+    state: State
+    out: str | None = None
+    earlier: float = 0.0  # seconds of training before this sitting
+    began: float = field(default_factory=time.monotonic)
+    saved: float = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self.earlier + time.monotonic() - self.began
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self.saved >= INTERVAL
+
+    def save(self) -> None:
+        """Replace the checkpoint in one step. Call it only between training steps."""
+        record = {"spec": self.spec.model_dump(mode="json"), "state": vars(self.state)}
+        record |= {"out": self.out, "seconds": self.seconds}
+
+        def write(path: Path) -> None:
+            try:
+                with path.open("xb") as file:
+                    torch.save(record, file)
+            except RuntimeError as error:  # how torch reports a write that fell short
+                raise OSError("the disk is full, or a size limit was reached") from error
+
+        files.replace_file(self.path, write)
+        self.saved = time.monotonic()
+
+
+@contextmanager
+def started(spec: Spec, state: State) -> Iterator[Run]:
+    """A new run."""
+    path = CHECKPOINTS / f"{files.safe_name(spec.name)}-{_digest(spec)}-{uuid.uuid4().hex[:8]}.pt"
+    files.target(path)
+    with _held(path):
+        yield Run(path, spec, state)
+
+
+@contextmanager
+def resumed(spec: Spec | None, device: torch.device) -> Iterator[Run]:
+    """The run that stopped last: of this spec, or of any. Runs that are still going are passed over."""
+    found = CHECKPOINTS.glob("*.pt" if spec is None else f"*-{_digest(spec)}-*.pt")
+    for path in sorted(found, key=lambda path: path.stat().st_mtime_ns, reverse=True):
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(_held(path))
+            except Timeout:
+                continue
+            yield _read(path, device)
+            return
+    hint = "" if spec is None else "Give --resume alone to continue the latest run, whatever its spec. "
+    raise UserError(
+        f"There is no stopped run{'' if spec is None else ' of this spec'} to resume in {CHECKPOINTS}. "
+        f"{hint}Leave out --resume to start a new one."
+    )
+
+
+@contextmanager
+def deferred_stop() -> Iterator[threading.Event]:
+    """Let Ctrl-C or SIGTERM set an event, so that the step under way can finish. A second one stops at once."""
+    asked = threading.Event()
+
+    def note(number: int, frame: object) -> None:
+        if asked.is_set():
+            raise KeyboardInterrupt
+        asked.set()
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, note))
+        yield asked
+
+
+@contextmanager
+def _held(path: Path) -> Iterator[None]:
+    """Hold a checkpoint's lock, which the system frees if the process dies."""
+    lock = path.with_name(f".{path.stem}.lock")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    held = FileLock(lock).acquire(blocking=False)
+    try:
+        with held:
+            yield
+    finally:
+        if not path.exists():
+            with suppress(OSError):
+                lock.unlink()
+
+
+def _digest(spec: Spec) -> str:
+    return hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:10]
+
+
+def _read(path: Path, device: torch.device) -> Run:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch reads past a wrong checksum
+                raise zipfile.BadZipFile
+        record = torch.load(path, map_location=device, weights_only=True)
+        return Run(path, parse(record["spec"]), State(**record["state"]), record["out"], record["seconds"])
+    except (*_DAMAGE, LookupError, ValueError, TypeError):
+        raise UserError(
+            f"The checkpoint {path} is damaged, or is from another version of optfab. Remove it to resume an "
+            "earlier run, or leave out --resume to start again."
+        ) from None
