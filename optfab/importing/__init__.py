@@ -1,0 +1,1 @@
+"""Masks made elsewhere, and optfab's own exports, as phases."""
