@@ -20,7 +20,8 @@ from optfab.cli import options, output
 def command(design: str | None, as_json: bool, **given: Any) -> None:
     """Make pictures, as built, from fresh random inputs.
 
-    They make a PNG sheet, or a float32 array [n, y, x] if --out ends in .npy. Another --seed gives other inputs.
+    They make a PNG sheet, or a float32 array [n, y, x] if --out ends in .npy.
+    Another --seed gives other inputs.
     """
     from optfab.jobs.generate import generate
 

@@ -28,7 +28,7 @@ _UNUSED = {
     "masks": ("data.", "detectors.", "discriminator.", "speckle.", "training."),
 }
 _HEADER = """\
-# An optfab spec. Train it with `optfab train PATH`. The design is named after this file unless you set a name.
+# An optfab spec. Train it with `optfab train PATH`. The design takes this file's name unless you set one.
 # A key behind a # shows its default: remove the # to change it. Lengths and angles need units and quotes.
 """
 
@@ -55,7 +55,7 @@ def init(preset: str | Path | None = None, *, out: str | Path | None = None, for
         if isinstance(table, Table) and (
             keys := list(_keys(table, stated.get(name, {}), f"{name}.", unused))
         ):
-            lines += ["", f"[{name}]", *keys]
+            lines += [f"[{name}]", "", *keys]
     path = target.publish(lambda draft: draft.write_text("\n".join(lines), "utf-8"))
     return Started(path, {"path": path, "preset": spec.name})
 

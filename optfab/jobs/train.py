@@ -28,7 +28,6 @@ from optfab.training.checkpoints import Run
 
 DEFAULT = "mnist-gan"
 REPORTS = Path("reports")
-_HEADLINES = ("fid", "accuracy", "pcc", "efficiency", "neighbours")
 _BASIS = 784  # a larger batch of images is mixed from this many fields
 
 log = logging.getLogger(__name__)
@@ -58,8 +57,8 @@ def train(
 ) -> Training:
     """Train a preset, a TOML file or a spec; left out, `mnist-gan`. `seed` sets `training.seed`.
 
-    `resume` continues the latest stopped run of that spec or, if none is named or changed, the latest of all. The
-    result is that of an unbroken run. The design is stored before it is scored.
+    `resume` continues the latest stopped run of that spec or, if none is named or changed, of any.
+    The result is that of an unbroken run. The design is stored before it is scored.
     """
     place = choose_device(device)
     named = spec is not None or bool(overrides) or seed is not None
@@ -140,7 +139,7 @@ def _advance(run: Run, flat: Design, stages: Sequence[Stage], stop: Event, progr
         ) from None
     except loop.Diverged as error:
         raise loop.Diverged(
-            f"{error} The last good checkpoint is {run.path}. Train again with lower rates or weights in [training]."
+            f"{error} The last good checkpoint is {run.path}. Lower the rates or weights in [training]."
         ) from None
     except torch.cuda.OutOfMemoryError:
         raise UserError("The GPU ran out of memory. Lower training.batch, or use --device cpu.") from None
@@ -168,9 +167,8 @@ def _reported(
         (folder / "summary.json").write_text(to_json(summary) + "\n", "utf-8")
 
     report = files.target(REPORTS / f"{files.safe_name(path.stem)}-training", folder=True).publish(write)
-    headlines = {key: scores[key] for key in _HEADLINES if scores.get(key) is not None}
-    ideal = replace(ideal, provenance={**ideal.provenance, "scores": headlines})
-    if path.exists() and path.stat().st_mtime_ns == stored.st_mtime_ns:
+    ideal = replace(ideal, provenance={**ideal.provenance, "scores": training.headlines(scores)})
+    if path.exists() and path.stat().st_mtime_ns == stored.st_mtime_ns:  # not replaced meanwhile
         files.replace_file(path, lambda draft: save(ideal, draft))
     progress("Report", 3, 3)
     return Training(path, summary | {"report": report}, report, ideal)
@@ -180,4 +178,5 @@ def _picture_scores(built: Design, probe: Probe, fid: bool) -> dict[str, Any]:
     seen = evaluation.observe(built, probe)
     assert seen.pictures is not None
     scores = evaluation.realism(built, probe, fid=fid) | evaluation._variety(built, seen.pictures)
-    return scores | {"efficiency": seen.efficiency.mean().item()}
+    cheap = evaluation.trial_scores(seen, seen)
+    return scores | {key: cheap[key] for key in ["efficiency", *["pcc"] * (seen.targets is not None)]}

@@ -47,7 +47,7 @@ def design_table(spec: Spec, provenance: Mapping[str, Any]) -> Table:
         (names.get(key, key.replace("_", " ").capitalize()), _words(value))
         for key, value in provenance.items()
     ]
-    return Table("The design.", [], [row for row in rows if row[1]])
+    return Table("Geometry, process and provenance.", [], [row for row in rows if row[1]])
 
 
 def _words(value: object) -> str:

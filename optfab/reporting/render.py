@@ -1,5 +1,6 @@
 """A document as one HTML page, as Markdown and as LaTeX tables. The same document gives the same bytes."""
 
+import base64
 import io
 import re
 import textwrap
@@ -10,8 +11,10 @@ from urllib.parse import quote
 
 import jinja2
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from PIL import Image
 
 from optfab.files import safe_name
 from optfab.reporting.document import Block, Chart, Command, Document, Table
@@ -100,11 +103,26 @@ def _escaped(text: str) -> str:
 def _svg_address(figure: Figure) -> str:
     """A figure as a `data:` address."""
     svg = _drawn(figure, "svg", metadata={"Date": None, "Creator": None}).decode()
+    svg = re.sub(r'(?<=image/png;base64,)[^"]+', lambda found: _with_palette(found[0]), svg)
     return "data:image/svg+xml," + quote(" ".join(svg.split()), safe=" /:=;,+()")
 
 
+def _with_palette(encoded: str) -> str:
+    """The same PNG picture in under half the room, if it has few enough colours for a palette."""
+    picture = Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGBA")
+    if (found := picture.getcolors(256)) is None:
+        return encoded
+    palette = np.sort(np.array([colour for _, colour in found], np.uint8).view(np.uint32).ravel())
+    indexed = Image.fromarray(
+        palette.searchsorted(np.asarray(picture).view(np.uint32)[..., 0]).astype(np.uint8)
+    )
+    indexed.putpalette(palette.tobytes(), "RGBA")
+    indexed.save(buffer := io.BytesIO(), "PNG")
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
 def _drawn(figure: Figure, kind: str, **options: Any) -> bytes:
-    """A figure's file. Its layout is worked out once, and only the tick labels of log axes count as mathtext."""
+    """A figure's file. Its layout is worked out once, and only a log axis's tick labels are mathtext."""
     for text in figure.findobj(Text):
         if "$" in (words := text.get_text()) and not re.fullmatch(r"\$\\mathdefault\{.*\}\$", words):
             text.set_parse_math(False)

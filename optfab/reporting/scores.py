@@ -1,4 +1,4 @@
-"""The scores of `optfab.evaluation.evaluate` in words: each beside its baseline, with what it doesn't prove."""
+"""A design's scores in words: each beside its baseline, with what it doesn't prove."""
 
 import math
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _ROWS: dict[str, tuple[str, str, dict[str, str]]] = {
         ".3f",
         {"real_nearest_train_pcc": "test images"},
     ),
-    "near_copies": ("Near-copies of training images", ".0%", {}),
+    "near_copies": ("Near-copies of training images", ".1%", {}),
     "discriminator_accuracy": ("Discriminator: held-out accuracy", ".0%", {}),
     "discriminator_accuracy_real": ("Discriminator: real called real", ".0%", {}),
     "discriminator_accuracy_fake": ("Discriminator: generated called fake", ".0%", {}),
@@ -57,7 +57,7 @@ def score_table(scores: Scores, caption: str) -> Table:
                 [name.format_map(scores), shown(scores, key), _FIXED_BASELINES.get(key, "; ".join(beside))]
             )
     rows += [
-        [key, f"{value:.4g}", ""]
+        [key, f"{value:,.0f}" if value.is_integer() else f"{value:.4g}", ""]
         for key, value in scores.items()
         if key not in known and type(value) is float
     ]
@@ -67,7 +67,9 @@ def score_table(scores: Scores, caption: str) -> Table:
 def before_and_after(before: Scores, after: Scores, columns: tuple[str, str], caption: str) -> Table:
     """The scores that two designs share, side by side."""
     rows = [
-        [name, shown(before, key), shown(after, key)] for key, (name, *_) in _ROWS.items() if key in before
+        [name.format_map(after), shown(before, key), shown(after, key)]
+        for key, (name, *_) in _ROWS.items()
+        if key in before
     ]
     return Table(caption, ["Score", *columns], rows)
 
@@ -77,13 +79,14 @@ def caveats(scores: Scores, spec: Spec) -> list[str]:
     notes = []
     if scores.get("near_copies"):
         notes.append(
-            f"{scores['near_copies']:.0%} of the pictures are near-copies of training images (PCC above {NEAR_COPY})."
+            f"{scores['near_copies']:.1%} of the pictures are near-copies of training images "
+            f"(PCC above {NEAR_COPY})."
         )
     if "neighbours" in scores and (beams := beam_count(spec)):
         notes.append(
-            f"{beams} beams give only about {beams} different pictures."
+            f"Its {beams} beams give only about {beams} different pictures."
             if beams > 1
-            else "One beam gives one picture."
+            else "Its one beam gives one picture."
         )
     return notes
 
@@ -97,20 +100,17 @@ def footnotes(scores: Scores) -> list[str]:
             "window": "the window, resized to 299 px",
         }
         notes.append(
-            f"FID compares {scores['fid_pictures']:,} pictures with {scores['fid_real_pictures']:,} real test images, "
-            f"with the weights {scores['fid_weights']} and {what[scores['fid_protocol']]}. Real against real is one "
-            "half of those images against the other. FID doesn't measure variety well, and values taken with other "
-            "weights, counts or image sizes don't compare."
+            f"FID compares {scores['fid_pictures']:,} pictures with {scores['fid_real_pictures']:,} real "
+            f"test images, with the weights {scores['fid_weights']} and {what[scores['fid_protocol']]}. "
+            "Real against real is one half of those images against the other. A few real images, repeated, "
+            "score well too. Values taken with other weights, counts or image sizes don't compare."
         )
     if scores.get("ssim_paper_black", -math.inf) >= scores.get("ssim_paper", math.inf):
         notes.append(
             "A black frame matches a real image at least as well by SSIM, so that score shows nothing here."
         )
-    if (
-        "discriminator_accuracy" in scores
-        and min(scores.get(f"discriminator_accuracy_{kind}", 1) for kind in ("real", "fake")) < 0.05
-        and scores["discriminator_accuracy"] < 0.55
-    ):
+    on_real, on_fake = (scores.get(f"discriminator_accuracy_{kind}", 1) for kind in ("real", "fake"))
+    if abs(on_real - on_fake) > 0.9:
         notes.append(
             "The discriminator gives nearly every picture the same answer, so it says nothing about them."
         )

@@ -12,28 +12,33 @@ from optfab.reporting.facts import design_table
 from optfab.reporting.scores import Scores
 from optfab.spec import Spec
 
-_STATED = {"accuracy": "accuracy", "fid": "FID", "pcc": "PCC", "efficiency": "efficiency"}
+# Each headline score's name, its baseline's key, and the words for that.
+_HEADLINES = {
+    "accuracy": ("an accuracy", "accuracy_chance", "chance gives {:.0%}"),
+    "fid": ("an FID", "fid_floor", "real images give {:.1f}"),
+    "pcc": ("a PCC", "pcc_mean_image", "the mean image gives {:.3f}"),
+    "efficiency": ("an efficiency", "", ""),
+}
 _LARGEST_TABLE = 30  # classes
+
+
+def headlines(scores: Scores) -> dict[str, float]:
+    """The scores that say how well a design does its task. Its likeness to its own ideal is not one."""
+    unpaired = scores.get("pcc_against") == "the ideal design"
+    keys = [key for key in _HEADLINES if not (key == "pcc" and unpaired)]
+    return {key: scores[key] for key in keys if scores.get(key) is not None}
 
 
 def verdict(scores: Scores, spec: Spec) -> str:
     """The headline scores and their caveats, in plain sentences."""
-    beside = {
-        "accuracy": ("accuracy_chance", "chance gives {:.0%}"),
-        "fid": ("fid_floor", "real images give {:.1f}"),
-    }
-    beside["pcc"] = ("pcc_mean_image", "the mean image gives {:.3f}")
     parts = []
-    for key, name in _STATED.items():
-        if scores.get(key) is None or (key == "pcc" and scores["pcc_against"] == "the ideal design"):
-            continue
-        other, phrase = beside.get(key, ("", ""))
+    for key in headlines(scores):
+        name, other, phrase = _HEADLINES[key]
         baseline = f" ({phrase.format(scores[other])})" if other in scores else ""
-        parts.append(f"{name} {words.shown(scores, key)}{baseline}")
+        parts.append(f"{name} of {words.shown(scores, key)}{baseline}")
     listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-    return " ".join(
-        [f"Built at {spec.staircase.count} levels, the design has {listed}.", *words.caveats(scores, spec)]
-    )
+    opening = f"Built at {spec.staircase.count} levels, the design has {listed}."
+    return " ".join([opening, *words.caveats(scores, spec)])
 
 
 def document(
@@ -51,13 +56,17 @@ def document(
         sections.append(Section("Before and after", _stages_compared(spec, summary, history)))
     if len(history):
         sections.append(Section("Training", charts.curves(history)))
-    steps = Command(f"optfab export {path} --gds\noptfab tolerance {path}")
+    steps = Command(f"optfab evaluate {path}\noptfab tolerance {path}")
     sections += [
         Section("Masks", charts.masks(built)),
         Section("Light", charts.fields(built)),
         Section(
             "Design",
-            [design_table(spec, ideal.provenance), "To make it, and to see what errors it survives:", steps],
+            [
+                design_table(spec, ideal.provenance),
+                "To score it again, and to see what errors it survives:",
+                steps,
+            ],
         ),
     ]
     return Document(f"Training: {spec.name}", verdict(summary, spec), sections)
@@ -89,8 +98,8 @@ def _stages_compared(spec: Spec, summary: Scores, history: pd.DataFrame) -> list
         notes.append(f"Each beam is given one training image to imitate, {beams} in all.")
     if spec.training.anchor:
         notes.append(
-            "The generator's adversarial loss was anchored to the warm start's loss, which was added to it with the "
-            f"weight {spec.training.anchor:g}. So the pictures are not the work of the contest alone."
+            "The generator's adversarial loss was anchored to the warm start's loss, which was added to it "
+            f"with the weight {spec.training.anchor:g}. So the pictures are not the contest's work alone."
         )
     return [
         words.before_and_after(summary["warm_start"], summary, columns, "Both as built."),

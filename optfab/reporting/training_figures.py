@@ -61,7 +61,7 @@ def curves(history: pd.DataFrame) -> list[Chart]:
             for key in keys:
                 axes.plot(means["step"], means[key], label=key, marker="." if len(means) < 10 else "")
             axes.set(xlabel="Step", ylabel=label, visible=bool(keys))
-            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+            axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
             if keys:
                 axes.legend(fontsize=8, frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
         caption = f"Stage “{stage}”, on training batches." + f" Each point is the mean of {width} steps." * (

@@ -29,7 +29,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, OSError, EOFE
 
 @dataclass
 class Run:
-    """A training run, and the file that it is kept in. `out` is the place that the user chose for its design."""
+    """A training run and its checkpoint's file. `out` is the place that the user chose for the design."""
 
     path: Path
     spec: Spec
@@ -49,7 +49,7 @@ class Run:
 
     def save(self) -> None:
         """Replace the checkpoint in one step. Call it only between training steps."""
-        record = {"spec": self.spec.model_dump(mode="json"), "state": vars(self.state)}
+        record: dict[str, object] = {"spec": self.spec.model_dump(mode="json"), "state": vars(self.state)}
         record |= {"out": self.out, "seconds": self.seconds}
 
         def write(path: Path) -> None:
@@ -93,7 +93,7 @@ def resumed(spec: Spec | None, device: torch.device) -> Iterator[Run]:
 
 @contextmanager
 def deferred_stop() -> Iterator[threading.Event]:
-    """Let Ctrl-C or SIGTERM set an event, so that the step under way can finish. A second one stops at once."""
+    """Let Ctrl-C or SIGTERM set an event, so that a step can finish. A second one stops at once."""
     asked = threading.Event()
 
     def note(number: int, frame: object) -> None:

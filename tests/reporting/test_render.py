@@ -1,8 +1,11 @@
+import base64
+import io
 import re
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import numpy as np
+from matplotlib import colormaps
 from PIL import Image
 
 from optfab.reporting import figures
@@ -63,3 +66,13 @@ def test_a_plane_has_lengths_on_its_axes_and_row_0_on_top():
     image = figures.plane(axes, np.zeros((1000, 500)), 1e-5)
     assert axes.get_xlabel() == "x (mm)"
     np.testing.assert_allclose(image.get_extent(), [0, 5, 10, 0])
+
+
+def test_a_picture_keeps_its_pixels_in_the_page():
+    values = np.random.default_rng(0).integers(0, 8, (6, 9))
+    grid = figures.picture_grid([[values, values]], colours="viridis", limits=(0, 7))
+    page = html(Document("", "", [Section("", [Chart("grid", "", grid)])]))
+    encoded = re.search(r'image/png;base64,([^"]+)', unquote(page))[1]
+    drawn = np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGBA"))
+    np.testing.assert_array_equal(drawn[:, :9], colormaps["viridis"](values / 7, bytes=True))
+    assert not drawn[:, 9, 3].any()
