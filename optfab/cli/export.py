@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from optfab.cli import options, output
+from optfab.problems import UserError
 
 FLAGS = {
     "gds": "A GDSII layout, with a cell for each plate.",
@@ -63,10 +64,13 @@ def command(design: str | None, overrides: tuple[str, ...], as_json: bool, **giv
 
     Every file is read back and compared with the design, pixel by pixel.
     """
+    formats = [name for name in FLAGS if given.pop(f"as_{name}")]
+    if not formats:
+        raise UserError(f"Name at least one format: --{' --'.join(FLAGS)}. For a cleanroom, use --gds.")
+
     from optfab.jobs.export import export
     from optfab.reporting.sheet import score_table
 
-    formats = [name for name in FLAGS if given.pop(f"as_{name}")]
     layout = {key: given.pop(key) for key in ("scheme", "tone", "mirror", "contrast_curve", "raith", "marks")}
     flagged = [
         f"layout.{key}={json.dumps(value, ensure_ascii=False)}"

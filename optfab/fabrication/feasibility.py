@@ -23,19 +23,19 @@ def require_feasible(spec: Spec) -> None:
     faults = []
     if process.min_feature and process.min_feature > pitch * _SLACK:
         faults.append(
-            f"Pixels are {show_length(pitch)} wide, and process.min_feature is {show_length(process.min_feature)}. "
-            "Make the design again with an optics.pitch at least that wide."
+            f"Pixels are {show_length(pitch)} wide, and process.min_feature is "
+            f"{show_length(process.min_feature)}. Make the design again with an optics.pitch that wide."
         )
     if process.max_depth and depth > process.max_depth * _SLACK:
         faults.append(
-            f"The relief is {show_length(depth)} deep, and process.max_depth is {show_length(process.max_depth)}. "
-            f"Use {index_for(process.max_depth)}, or fewer process.levels."
+            f"The relief is {show_length(depth)} deep, and process.max_depth is "
+            f"{show_length(process.max_depth)}. Use {index_for(process.max_depth)}, or fewer process.levels."
         )
     if process.max_aspect and depth > process.max_aspect * pitch * _SLACK:
         faults.append(
             f"The aspect ratio is {depth / pitch:.3g}, and process.max_aspect is {process.max_aspect:g}. "
-            f"Use {index_for(process.max_aspect * pitch)}, or make the design again with an optics.pitch of at "
-            f"least {show_length(depth / process.max_aspect)}."
+            f"Use {index_for(process.max_aspect * pitch)}, or make the design again with an optics.pitch "
+            f"of at least {show_length(depth / process.max_aspect)}."
         )
     if faults:
         raise UserError("\n".join(["The process can't make this design.", *faults]))

@@ -16,9 +16,9 @@ from optfab.levels import LevelMaps
 class Format:
     """One way to write plates to files.
 
-    `write(design, maps, folder)` writes the stacks in `maps`, which may be only some of the design's, and returns
-    its entries for the top level of the manifest, as plain JSON values. The same input gives the same bytes.
-    `read(folder, manifest)` gets the same maps back from the files and the manifest alone, or raises `UserError`.
+    `write(design, maps, folder)` writes the stacks in `maps`, which may be only some of the design's, and
+    returns plain JSON entries for the top level of the manifest. The same input gives the same bytes.
+    `read(folder, manifest)` gets the maps back from the files and the manifest alone, or raises `UserError`.
     `notes(manifest)` gives the names and values that the process sheet shows under `title`.
     """
 

@@ -1,7 +1,7 @@
 """The rectangles in a GDSII stream, read as arrays.
 
-Libraries make an object for each shape, which takes ten times as long for a plate's millions. A rectangle is always
-the same five records in 64 bytes, so a run of them is one array.
+Libraries make an object for each shape, which is slow and large for a plate's millions. A rectangle is
+always the same five records in 64 bytes, so a run of them is one array.
 """
 
 import mmap

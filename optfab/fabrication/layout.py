@@ -27,8 +27,8 @@ _TIMESTAMP = datetime(2000, 1, 1)
 _GDS_BYTES = 64  # for each rectangle
 _OTHER_COLOURS = {"stop": "#808080", "label": "#b08000", "outline": "#404040"}
 _RULE = (
-    "The depth removed at a pixel is undrawn_depth plus the depths of the layers drawn over it. A plate's cell has "
-    "its origin at the aperture's lower-left corner, row 0 on top, and column 0 on the {side}."
+    "The depth removed at a pixel is undrawn_depth plus the depths of the layers drawn over it. A "
+    "cell's origin is its aperture's lower-left corner, with row 0 on top, and column 0 on the {side}."
 )
 
 
@@ -36,8 +36,8 @@ def write_gds(design: Design, maps: LevelMaps, folder: Path) -> dict[str, Any]:
     size = _GDS_BYTES * _rectangles(maps, plan(design.spec))
     if size > limits.FILE_BYTES:
         raise UserError(
-            f"The GDS would hold about {size / 2**30:.1f} GiB, and the limit is {limits.FILE_BYTES / 2**30:g} GiB. "
-            "Use --oas, which is some 30 times smaller, or export one --stack at a time."
+            f"The GDS would hold about {size / 2**30:.1f} GiB, and the limit is "
+            f"{limits.FILE_BYTES / 2**30:g} GiB. Use --oas, which is far smaller, or one --stack at a time."
         )
     return _write(
         design, maps, folder, "gds", lambda drawn, path: drawn.write_gds(path, timestamp=_TIMESTAMP)
@@ -93,7 +93,7 @@ def _write(
 
 
 def _rectangles(maps: LevelMaps, layers: Plan) -> float:
-    """About how many there will be. A change of level along a row starts a run on a quarter of the etch masks."""
+    """About how many there are. A change of level in a row starts a run on a quarter of the etch masks."""
     changes = sum(np.count_nonzero(levels[..., 1:] != levels[..., :-1]) for levels in maps.values())
     return float(changes) * (len(layers.masks) / 4 if layers.scheme == "etch" else 1)
 
@@ -111,7 +111,7 @@ def _entries(design: Design, layers: Plan, placed: layout_drawing.Floor) -> dict
         return float(f"{count * unit:.12g}")
 
     small = [step for step in range(1, math.isqrt(sizes.pitch) + 1) if sizes.pitch % step == 0]
-    layout = {
+    layout: dict[str, Any] = {
         "scheme": layers.scheme,
         "tone": options.tone,
         "drawn": "removed" if sign > 0 else "kept",
@@ -133,8 +133,9 @@ def _entries(design: Design, layers: Plan, placed: layout_drawing.Floor) -> dict
 
 def _write_properties(path: Path, layers: Plan, height: float) -> None:
     """KLayout's `.lyp`: a name, a colour and a hatching for each layer."""
+    noun = "mask" if layers.scheme == "etch" else "step"
     names = {
-        mask.tag: f"{'mask' if layers.scheme == 'etch' else 'step'} {number}: {show_length(mask.steps * height)}"
+        mask.tag: f"{noun} {number}: {show_length(mask.steps * height)}"
         for number, mask in enumerate(layers.masks, 1)
     } | {tag: name for name, tag in layers.others.items()}
     root = ElementTree.Element("layer-properties")

@@ -21,7 +21,7 @@ _LARGEST = 2**31 - 1
 
 @dataclass(frozen=True)
 class Floor:
-    """The database `unit` in metres and, in that unit, each plate cell's `origins` in the top cell and its `marks`."""
+    """The database `unit` in metres and, in that unit, the plate cells' `origins` and `marks`."""
 
     unit: float
     sizes: layout_marks.Sizes
@@ -30,7 +30,7 @@ class Floor:
 
 
 def floor(design: Design, stacks: list[str], plan: Plan) -> Floor:
-    """Set the plates side by side, on the first unit that divides the pitch and keeps coordinates within 32 bits."""
+    """Set the plates side by side, on the first unit that keeps all coordinates within 32 bits."""
     for unit in _units(design.spec):
         sizes = layout_marks.sizes(design.spec, unit)
         marks, extents = {}, []
@@ -84,7 +84,7 @@ def library(design: Design, maps: LevelMaps, plan: Plan, placed: Floor) -> gdstk
             for boxes in _masks(depths, plan):
                 cell.add(*_polygons(boxes, placed.sizes.pitch * scale))
             cell.add(*_polygons(placed.marks[name], scale))
-            top.add(gdstk.Reference(cell, [along * scale for along in placed.origins[name]]))
+            top.add(gdstk.Reference(cell, complex(*placed.origins[name]) * scale))
     return result.add(top)
 
 
@@ -106,7 +106,7 @@ def _mirrored(boxes: Integers, width: int) -> Integers:
 def _polygons(boxes: Integers, scale: float) -> list[gdstk.Polygon]:
     """One polygon for each layer and size, repeated at its other places.
 
-    gdstk writes every repeat to GDSII as a boundary of its own, so no Python object is made for each rectangle.
+    gdstk writes every repeat to GDSII as a boundary of its own, with no Python object for each.
     """
     if not boxes.size:
         return []

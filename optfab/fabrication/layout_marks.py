@@ -102,7 +102,7 @@ def surround(plan: Plan, size: Sizes, pixels: tuple[int, int], title: str) -> In
 
 
 def _alignment(plan: Plan, line: int) -> list[tuple[str, Integers]]:
-    """A cross to align the plates by; then, for each later etch mask, squares that fit a cross of the first."""
+    """A cross to align the plates by and, for each later etch mask, squares that fit a cross of the first."""
     if plan.scheme != "etch":
         return [("PLATE", tagged(plan.masks[-1].tag, _CROSS * line))]
     cross = tagged(plan.masks[0].tag, _CROSS * line)

@@ -18,7 +18,7 @@ _NAME_LENGTH = 32
 
 @dataclass(frozen=True)
 class Mask:
-    """A layer that shapes the relief. It removes `steps` steps where drawn or, in the inverse tone, keeps them."""
+    """A layer that removes `steps` steps where it is drawn or, in the inverse tone, keeps them."""
 
     tag: Tag
     steps: int

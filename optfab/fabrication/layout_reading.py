@@ -71,7 +71,8 @@ def _open(path: Path) -> tuple[float, Iterator[Cell]]:
             raise ValueError("it is cut short, or its checksum is wrong")
     with warnings.catch_warnings(action="error", category=RuntimeWarning):
         library = gdstk.read_oas(path)
-    return library.precision, (_oasis_cell(cell, library.unit / library.precision) for cell in library.cells)
+    scale = library.unit / library.precision
+    return library.precision, (_oasis_cell(c, scale) for c in library.cells if isinstance(c, gdstk.Cell))
 
 
 def _oasis_cell(cell: gdstk.Cell, scale: float) -> Cell:
@@ -79,7 +80,7 @@ def _oasis_cell(cell: gdstk.Cell, scale: float) -> Cell:
     others = {tag for path in cell.paths for tag in zip(path.layers, path.datatypes, strict=True)}
     for polygon in cell.polygons:
         tag = polygon.layer, polygon.datatype
-        x, y = np.rint(polygon.points.T[..., None] * scale).astype(np.int64)
+        x, y = np.rint(np.transpose(polygon.points)[..., None] * scale).astype(np.int64)
         if len(x) != 4 or not (box := upright(x, y))[1]:
             others.add(tag)
             continue
@@ -130,8 +131,8 @@ def _pixels(name: str, boxes: Integers, pitch: int, shape: tuple[int, int]) -> I
     if astray.any():
         layer, datatype, x, y, *_ = boxes[:, astray.argmax()].tolist()
         raise ValueError(
-            f"the rectangle at ({x}, {y}) database units on layer {_named((layer, datatype))} of cell {name} is "
-            "off the pixel grid, or crosses the aperture's edge"
+            f"the rectangle at ({x}, {y}) database units on layer {_named((layer, datatype))} of "
+            f"cell {name} is off the pixel grid, or crosses the aperture's edge"
         )
     return edges
 

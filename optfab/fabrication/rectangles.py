@@ -13,9 +13,9 @@ Tag = tuple[int, int]
 
 @dataclass(frozen=True)
 class Cell:
-    """Rectangles in database units: `boxes` is [6, n], with rows layer, datatype, left, bottom, right and top.
+    """Rectangles in database units: `boxes` [6, n] has the rows layer, datatype, left, bottom, right and top.
 
-    A cell read from a file also says which layers hold `other_shapes`, and whether it is `nested`: places cells.
+    `other_shapes` has the layers that hold anything else, and a `nested` cell places other cells.
     """
 
     name: str
@@ -27,8 +27,8 @@ class Cell:
 def cover(values: NDArray[np.generic]) -> tuple[Integers, Integers]:
     """Rectangles that cover the non-zero pixels of `values` [y, x] once each, and the value in each.
 
-    Pixels merge along rows, and runs with the same ends merge down the columns. The edges [4, n] are left, bottom,
-    right and top, in pixels from the lower-left corner, with row 0 on top.
+    Pixels merge along rows, and runs with the same ends merge down the columns. The edges [4, n] are
+    left, bottom, right and top, in pixels from the lower-left corner, with row 0 on top.
     """
     rows = len(values)
     drawn = values != 0
@@ -62,7 +62,7 @@ def paint(edges: Integers, values: Integers, shape: tuple[int, int]) -> NDArray[
 
 
 def upright(x: Integers, y: Integers) -> tuple[Integers, NDArray[np.bool_]]:
-    """The edges [4, n] of the polygons with the corners `x` and `y` [4, n], and which are upright rectangles."""
+    """The edges [4, n] of polygons with the corners `x` and `y` [4, n], and which are upright rectangles."""
     along_x = (y[0] == y[1]) & (x[1] == x[2]) & (y[2] == y[3]) & (x[3] == x[0])
     along_y = (x[0] == x[1]) & (y[1] == y[2]) & (x[2] == x[3]) & (y[3] == y[0])
     edges = [pick(axis[0], axis[2]) for pick in (np.minimum, np.maximum) for axis in (x, y)]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from optfab import evaluation, files, levels
@@ -52,13 +53,12 @@ def export(
 ) -> Export:
     """Write `formats`, such as ["gds", "stl"], with a manifest and a process sheet, for `stacks` or for all.
 
-    Every file is read back, and nothing is kept if one pixel differs. With `simulate`, the sheet has the scores
-    of what was read.
+    Every file is read back, and nothing is kept if one pixel differs. With `simulate`, the sheet has
+    the scores of what was read.
     """
     kinds = _chosen("format", formats, list(FORMATS))
     if not kinds:
-        flags = " ".join(f"--{kind}" for kind in FORMATS)
-        raise UserError(f"Name at least one format to export: {flags}. For a cleanroom, use --gds.")
+        raise UserError(f"Give formats, with one or more of {', '.join(FORMATS)}.")
     ideal = load(design, overrides)
     names = _chosen("stack", stacks, list(ideal.spec.stacks)) or list(ideal.spec.stacks)
     place = choose_device(device)
@@ -75,9 +75,9 @@ def export(
             manifest.update(FORMATS[kind].write(ideal, maps, folder))
             read = _read_back(kind, folder, manifest, maps)
         manifest["files"] = manifests.checksums(folder)
-        progress("Exporting", tasks - 2, tasks, "simulation" * simulate)
         pictures: Pictures = {}
         if simulate:
+            progress("Exporting", tasks - 2, tasks, "simulation")
             entries, pictures = _proof(ideal.to(place), read, seed)
         else:
             entries = {"scores": None, "scores_note": "The simulation was left out, with --no-simulate."}
@@ -113,8 +113,8 @@ def _read_back(kind: str, folder: Path, manifest: Manifest, maps: LevelMaps) -> 
         if wrong := np.count_nonzero(differs := read[stack] != written):
             plate, row, column = np.unravel_index(differs.argmax(), differs.shape)
             raise UserError(
-                f"{failed} Pixels that differ in the stack {stack}: {wrong:,}, the first on plate {plate + 1} "
-                f"at row {row}, column {column}."
+                f"{failed} Pixels that differ in the stack {stack}: {wrong:,}, the first on plate "
+                f"{plate + 1} at row {row}, column {column}."
             )
     return read
 
@@ -138,7 +138,7 @@ def _proof(ideal: Design, read: LevelMaps, seed: int) -> tuple[dict[str, Any], P
         }
         # The largest comes first, so that a refusal wastes no time.
         seen = {name: evaluation.observe(build, probe) for name, build in builds.items()}
-    except (UserError, MemoryError) as reason:
+    except (UserError, MemoryError, torch.cuda.OutOfMemoryError) as reason:
         note = f"The simulation was left out. {str(reason) or 'It ran out of memory.'}"
         logging.getLogger(__name__).warning(note)
         return {"scores": None, "scores_note": note}, {}
@@ -148,9 +148,10 @@ def _proof(ideal: Design, read: LevelMaps, seed: int) -> tuple[dict[str, Any], P
         scores[name] = cheap | {"oversample": builds[name].spec.optics.oversample}
         if (made := seen[name].pictures) is not None:
             pictures[name] = made.cpu().numpy()
-    against = "the ideal design" if seen["ideal"].targets is None else "the paired targets"
-    note = (
-        f"Inputs: {probe.count}."
-        + f" PCC is against {against}, and SSIM against the ideal design." * bool(pictures)
-    )
+    note = f"Scores of the stack {stack}" if len(spec.working) == 1 else "Scores"
+    note += f" on {probe.count} input{'s' * (probe.count > 1)}."
+    if pictures:
+        paired = seen["ideal"].targets is not None
+        note += " PCC is against the targets, and SSIM" if paired else " PCC and SSIM are"
+        note += " against the ideal design."
     return {"scores": scores, "scores_note": note}, pictures

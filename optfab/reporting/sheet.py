@@ -15,6 +15,7 @@ from optfab.reporting import sheet_figures, sheet_layout
 from optfab.reporting.document import Block, Document, Section, Table
 from optfab.units import show_length
 
+_THINNEST_WAFER = 100e-6
 _RELIEFS = {"gds", "oas", "stl", "3mf"}
 _SCORES = {"accuracy": "Accuracy", "pcc": "PCC", "ssim": "SSIM", "efficiency": "Efficiency"}
 _BUILDS = {"ideal": "Ideal", "quantized": "Quantized", "from_file": "From the file"}
@@ -23,7 +24,7 @@ _BUILDS = {"ideal": "Ideal", "quantized": "Quantized", "from_file": "From the fi
 def document(
     design: Design, manifest: Manifest, maps: LevelMaps, pictures: Mapping[str, NDArray[np.float32]]
 ) -> Document:
-    """The sheet for an export. `maps` are the levels read back, and `pictures` [n, y, x] those of each build."""
+    """The sheet for an export. `maps` are the levels read back, and `pictures` each build's [n, y, x]."""
     kinds = manifest["formats"]
     shown = kinds == ["slm"] or (design.spec.family == "speckle-gan" and not _RELIEFS & set(kinds))
     sections = [
@@ -44,10 +45,14 @@ def score_table(manifest: Manifest) -> Table | None:
         return None
     keys = [key for key in _SCORES if key in scores["ideal"]]
     rows = [
-        [title, *(f"{scores[name][key]:.3f}" for key in keys), _sampling(scores[name]["oversample"])]
+        [title, *(f"{scores[name][key]:#.3g}" for key in keys), _sampling(scores[name]["oversample"])]
         for name, title in _BUILDS.items()
     ]
     return Table(manifest["scores_note"], ["Build", *(_SCORES[key] for key in keys), "A pixel is"], rows)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count > 1)}"
 
 
 def _sampling(oversample: int) -> str:
@@ -56,7 +61,7 @@ def _sampling(oversample: int) -> str:
 
 def _verdict(design: Design, manifest: Manifest, shown: bool) -> str:
     count = sum(stack["plates"] for stack in manifest["stacks"].values())
-    things = f"{count} {'SLM frame' if shown else 'plate'}{'s' * (count > 1)}"
+    things = _counted(count, "SLM frame" if shown else "plate")
     levels, pitch = manifest["levels"], show_length(manifest["pitch"])
     what = f"Show {things} with {pitch} pixels and {levels} phase levels"
     if not shown:
@@ -64,25 +69,29 @@ def _verdict(design: Design, manifest: Manifest, shown: bool) -> str:
             f"Make {things} in {manifest['material']}, with {pitch} pixels and {levels} levels in steps of "
             f"{show_length(manifest['step_height'])}, {show_length(deepest(design.spec))} deep in all"
         )
-    text = f"{what}, for light of {show_length(manifest['wavelength'])}. Every pixel read back from the files matches."
+    text = f"{what}, for light of {show_length(manifest['wavelength'])}."
+    text += " Every pixel read back from the files matches."
     if scores := manifest["scores"]:
         key = "accuracy" if "accuracy" in scores["ideal"] else "pcc"
         made = scores["from_file"]
         text += (
             f" Simulated from them with square pixels, {'accuracy' if key == 'accuracy' else 'PCC'} is "
-            f"{made[key]:.3f} and efficiency {made['efficiency']:.3f}; the ideal design has "
-            f"{scores['ideal'][key]:.3f} and {scores['ideal']['efficiency']:.3f}."
+            f"{made[key]:#.3g} and efficiency {made['efficiency']:#.3g}; the ideal design has "
+            f"{scores['ideal'][key]:#.3g} and {scores['ideal']['efficiency']:#.3g}."
         )
     return text
 
 
-def _sizes(manifest: Manifest) -> list[tuple[str, str]]:
+def _sizes(manifest: Manifest, noun: str) -> list[tuple[str, str]]:
     rows = []
     for name, stack in manifest["stacks"].items():
         high, wide = stack["pixels"]
         aperture = " × ".join(show_length(count * manifest["pitch"]) for count in (wide, high))
         rows.append(
-            (f"Stack {name}", f"{stack['plates']} of {wide} × {high} pixels: {aperture} (width × height)")
+            (
+                f"Stack {name}",
+                f"{_counted(stack['plates'], noun)} of {wide} × {high} pixels: {aperture} (width × height)",
+            )
         )
     return rows
 
@@ -92,7 +101,7 @@ def _frames(manifest: Manifest) -> list[Block]:
         ("Wavelength in vacuum", show_length(manifest["wavelength"], 6)),
         ("Macropixel", show_length(manifest["pitch"], 6)),
         ("Phase step", f"{manifest['step_phase']:.4g} rad, in {manifest['levels']} levels"),
-        *_sizes(manifest),
+        *_sizes(manifest, "frame"),
     ]
     return [Table("What the SLM must show. Calibrate its phase at this wavelength.", (), rows)]
 
@@ -111,7 +120,7 @@ def _plates(design: Design, manifest: Manifest) -> list[Block]:
         ("Wavelength in vacuum", show_length(manifest["wavelength"], 6)),
         ("Material", f"{manifest['material']}: n = {manifest['index']:.5f}, k = {manifest['extinction']:g}"),
         ("Source of the index", process.medium.source),
-        *_sizes(manifest),
+        *_sizes(manifest, "plate"),
         ("Smallest feature", limited(f"{show_length(pitch, 6)}, one pixel", process.min_feature)),
         ("Step", f"{show_length(manifest['step_height'])}, for {manifest['step_phase']:.4g} rad"),
         ("Deepest level", limited(show_length(depth), process.max_depth)),
@@ -155,8 +164,9 @@ def _assembly(manifest: Manifest, shown: bool) -> list[Block]:
             parts = [(solid, manifest["material"]), (gap - solid, medium)]
             filling = ", then ".join(f"{show_length(size)} of {what}" for size, what in parts if size > 1e-13)
             place = f"{planes[number]} to {planes[number + 1]}"
-            rows.append([name, place, show_length(gap, 6) if gap else "0", filling or "in contact"])
+            rows.append([name, place, show_length(gap, 6) if gap else "0", filling or "nothing"])
     caption = "Distances along the beam." if shown else "Gaps run from relief to relief."
+    caption += " The model has a stop, as wide as the aperture, at the input and at each plate."
     blocks: list[Block] = [
         sheet_figures.stacks(manifest, shown),
         Table(caption, ["Stack", "From", "Gap", "Filled with"], rows),
@@ -167,17 +177,16 @@ def _assembly(manifest: Manifest, shown: bool) -> list[Block]:
 def _substrate(manifest: Manifest) -> str:
     thickest, slab = manifest["thickest_substrate"], manifest["substrate"]
     text = f"The thickest substrate that fits is {show_length(thickest)}, the narrowest gap behind a plate. "
+    if thickest < _THINNEST_WAFER:
+        text += "No wafer is that thin: use membranes, or a plate-on-plate process. "
     if slab:
         return f"{text}The design was simulated with substrates of {show_length(slab)}: keep to that."
     widen = 1 - manifest["ambient_index"] / manifest["index"]
-    text += (
+    return text + (
         "The design was simulated without substrates. A slab of this material shortens the way that light "
-        f"diffracts, so widen the gap behind each plate by {widen:.3f} of the slab's thickness (exact for small "
-        "angles), or set process.substrate and train again."
+        f"diffracts, so widen the gap behind each plate by {widen:.3f} of the slab's thickness (exact for "
+        "small angles), or set process.substrate and train again."
     )
-    if thickest < 1e-4:
-        text += " Such gaps fit no wafer: they need membranes, or a plate-on-plate process."
-    return text
 
 
 def _proof(manifest: Manifest, pictures: Mapping[str, NDArray[np.float32]]) -> list[Block]:
@@ -187,8 +196,8 @@ def _proof(manifest: Manifest, pictures: Mapping[str, NDArray[np.float32]]) -> l
         return [*blocks, manifest["scores_note"]]
     blocks += [
         table,
-        "Ideal has the continuous phases, and quantized the levels, both sampled as the spec says. The last row is "
-        "what the files hold, with pixels as flat squares. No row has errors of etching or assembly: "
+        "Ideal has the continuous phases, and quantized the levels, both sampled as the spec says. The last "
+        "row is what the files hold, with pixels as flat squares. No row has errors of making or assembly: "
         "optfab tolerance studies those.",
     ]
     rows = {_BUILDS[name]: made for name, made in pictures.items()}

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib.collections import PolyCollection
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path
 from numpy.typing import NDArray
 
 from optfab.design import Design
@@ -61,8 +61,10 @@ def die(design: Design, manifest: Manifest) -> Chart:
     unit, scale = figures.length_unit(max(high, wide, np.ptp(boxes[2:]) * placed.unit))
     figure, (axes,) = figures.plots(height=7)
     corners = boxes[[2, 3, 4, 3, 4, 5, 2, 5]].T.reshape(-1, 4, 2) * placed.unit / scale
-    fills = [colours[layer, datatype] for layer, datatype in boxes[:2].T.tolist()]
-    axes.add_collection(PolyCollection(list(corners), facecolors=fills, linewidths=0))
+    for tag in np.unique(boxes[:2], axis=1).T:
+        shapes = Path.make_compound_path_from_polys(corners[(tag == boxes[:2].T).all(1)])
+        axes.add_artist(PathPatch(shapes, facecolor=colours[tag[0], tag[1]], linewidth=0))
+    axes.update_datalim(corners.reshape(-1, 2))
     axes.text(wide / scale / 2, high / scale / 2, "aperture", ha="center", va="center")
     axes.set(aspect="equal", xlabel=f"x ({unit})", ylabel=f"y ({unit})")
     axes.autoscale()

@@ -77,7 +77,7 @@ def _drawing(manifest: Manifest) -> Table:
     tone = "Normal: a drawn area is removed."
     if layout["tone"] == "inverse":
         bare = show_length(layout["undrawn_depth"])
-        tone = f"Inverse: a drawn area is kept. Where nothing is drawn, outside the aperture too, {bare} is removed."
+        tone = f"Inverse: a drawn area is kept. Bare areas, outside the aperture too, lose {bare}."
     side = "From the source, looking at the relief. Not mirrored."
     if layout["mirror"]:
         side = "Through the back of the plate: mirrored left to right, for a process that flips the image."
@@ -108,8 +108,8 @@ def _marks(manifest: Manifest) -> Block:
         [
             "Verniers, 1-2X...",
             "each pair of masks",
-            f"Count from the long teeth to the pair that lines up: each is {size['vernier']} of overlay error. A "
-            "match to the left (X) or below (Y) means that the later mask lies to the right, or above.",
+            f"Count from the long teeth to the pair that lines up: each is {size['vernier']} of overlay "
+            "error. A match to the left (X) or below (Y) puts the later mask to the right, or above.",
         ],
     ]
     rows = [

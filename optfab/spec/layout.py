@@ -15,7 +15,7 @@ _ONE = BeforeValidator(lambda unit: f"1 {unit}" if isinstance(unit, str) and uni
 
 class Layout(Table):
     scheme: Annotated[Literal["etch", "levels"], Lower] | None = None
-    """etch: binary masks, the default for 2, 4, 8... levels. levels: a layer for each depth, for greyscale."""
+    """etch: binary masks, the default for 2, 4, 8... levels. levels: a layer for each depth."""
     tone: Annotated[Literal["normal", "inverse"], Lower] = "normal"
     """normal: what is drawn is removed. inverse: what is drawn is kept."""
     mirror: bool = False
@@ -23,17 +23,17 @@ class Layout(Table):
     contrast_curve: UserPath | None = None
     """A table of dose and depth for your resist. With it, each depth gets a dose."""
     contrast_unit: Annotated[PositiveLength, _ONE] | None = None
-    """The curve's unit of depth if its header has none, such as nm; for a normalised curve, the film's thickness."""
+    """The curve's unit of depth if its header has none: nm, or a normalised curve's film thickness."""
     selectivity: Factor = 1.0
     """Depth in the plate over depth in the resist."""
     base_dose: Factor | None = None
-    """The dose, in the curve's unit, that a relative dose of 1 stands for. Left out, the largest one needed."""
+    """The dose, in the curve's unit, that is a relative dose of 1. Left out, the largest one needed."""
     raith: bool = False
     """Put all depths on one layer, with 1000 × the relative dose as the datatype."""
     first_layer: LayerNumber = 1
     """The layer of the shallowest mask; the others follow it."""
     stop_layer: LayerNumber | None = None
-    """The layer of the opaque stop; the label and the outline take the next two. Left out, 61 if that is free."""
+    """The stop's layer; the label and the outline take the next two. Left out, 61 if that is free."""
     marks: bool = True
     """Draw the stop, alignment marks, verniers, pads, label and outline around each aperture."""
     mark_size: PositiveLength | None = None

@@ -186,7 +186,7 @@ def test_cell_names_are_legal_and_distinct(tmp_path):
 
 @pytest.mark.parametrize("shape", [(3, 5), (40, 300), (300, 40)])
 def test_marks_stay_outside_the_aperture_and_apart(tmp_path, shape):
-    path, manifest = write(tmp_path, np.full(shape, 15), "process.levels=16")
+    path, _ = write(tmp_path, np.full(shape, 15), "process.levels=16")
     layout = opened(path)
     regions = {}
     for index, info in zip(layout.layer_indexes(), layout.layer_infos(), strict=True):
