@@ -16,7 +16,14 @@ from optfab.spec.reading import Document, document
 # The beginnings of the keys that mean nothing to a family.
 _UNUSED = {
     "optical-gan": ("speckle.", "training.temperature"),
-    "speckle-gan": ("source.", "detectors.", "discriminator.", "training.temperature"),
+    "speckle-gan": (
+        "source.",
+        "detectors.",
+        "discriminator.",
+        "training.temperature",
+        "training.in_phase",
+        "training.anchor",
+    ),
     "classifier": (
         "source.",
         "discriminator.",
