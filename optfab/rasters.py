@@ -39,7 +39,7 @@ def read_array(path: Path) -> NDArray[Any]:
 def read_pages(path: Path) -> list[NDArray[Any]]:
     """Each page of an image as [y, x] greys, or as [y, x, 3] if it has colour."""
     pages = []
-    with reading(path, "an image"), Image.open(path) as image:
+    with reading(path, "an image of 8, 16 or 32 bits"), Image.open(path) as image:
         count = getattr(image, "n_frames", 1)
         if count > limits.PLATES:
             raise UserError(f"{path} has {count} pages, and the limit is {limits.PLATES} plates.")

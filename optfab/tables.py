@@ -14,10 +14,12 @@ from optfab.problems import UserError
 Line = tuple[int, str]  # the line's number in the file, and its text
 
 _COMMENT = re.compile(r"#(?!N/A|NV\b|[A-Z/0]+[!?])")  # but not a spreadsheet's #N/A or #DIV/0!
+_DIGIT = re.compile(r"\d")
 _PLAIN = re.compile(r"""[-+\d\s.,;|"'eE]*""")
 _VALUE = re.compile(r"[-+]?(?:[.,]?\d[\d.,]*(?:e[-+]?\d+)?|nan|inf(?:inity)?)|n/?a|null|none|-|#\S+", re.I)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?")  # 1,234 or 1,234.5
 _GROUPED_BY_POINTS = re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?")  # 1.234 or 1.234,5
+_GROUPED_BY_SPACES = re.compile(r"[-+]?[1-9]\d{0,2}(?:\s\d{3})+(?:[.,]\d*)?")  # 1 234,5
 _COUNTING_HEADER = 8  # columns from which a first row of 0, 1, 2, ... above fractions can only be their names
 
 
@@ -25,7 +27,7 @@ def read_table(path: Path, limit: int = limits.FILE_BYTES) -> NDArray[np.float64
     """The finite numbers [rows, columns] in a text file of at most `limit` bytes.
 
     Cells are parted by commas, semicolons, tabs, bars or spaces, and may be quoted or have decimal commas.
-    Titles, headers, comments, empty rows and margins, and the row numbers of pandas and R are left out.
+    Titles, headers, remarks, empty rows and margins, and the row numbers of pandas and R are left out.
     """
     lines = _lines(files.read_text(path, limit))
     plain = [text for _, text in lines if _PLAIN.fullmatch(text)] or [text for _, text in lines[-1:]]
@@ -42,7 +44,7 @@ def read_table(path: Path, limit: int = limits.FILE_BYTES) -> NDArray[np.float64
     margin = _margin(lines[start - 1][1] if start else "", body, separator)
     marks = _decimal_marks(path, body, separator)
     rows = [_row(path, line, separator, margin, marks) for line in body]
-    usual = int(np.bincount([len(row) for row in rows][::-1]).argmax()) if len(rows) > 2 else len(rows[0])
+    usual = int(np.bincount([len(row) for row in rows]).argmax()) if len(rows) > 2 else len(rows[0])
     for (number, _), row in zip(body, rows, strict=True):
         if len(row) != usual:
             raise UserError(
@@ -94,8 +96,8 @@ def _cells(line: str, separator: str | None) -> list[str]:
 def _is_data(cells: Sequence[str], width: int) -> bool:
     """Whether a line is a row of the table, even a faulty one, and not a title, a header or a note."""
     numeric = [bool(_VALUE.fullmatch(bare)) for cell in cells if (bare := cell.strip().strip("'"))]
-    if all(numeric):
-        return bool(numeric)
+    if all(numeric) or not any(map(_DIGIT.search, cells)):
+        return bool(numeric) and all(numeric)
     return 2 * sum(numeric) >= width and (numeric[0] or len(cells) == width)
 
 
@@ -154,6 +156,8 @@ def _row(path: Path, line: Line, separator: str | None, margin: int, decimal: st
     if decimal == "," and separator != "," and "." not in text:
         text = text.replace(",", ".")
     cells = _cells(text, separator)[margin:]
+    while len(cells) > 1 and not (_DIGIT.search(cells[-1]) or _VALUE.fullmatch(cells[-1].strip())):
+        cells.pop()  # a remark beside the numbers
     if "_" not in text and not (decimal == "," and "." in line[1]):
         try:
             row = np.array(cells, dtype=np.float64)
@@ -168,7 +172,8 @@ def _row(path: Path, line: Line, separator: str | None, margin: int, decimal: st
 
 def _number(path: Path, line: int, column: int, cell: str, decimal: str) -> float:
     """One cell that is not a plain number, or the error that names it."""
-    cell = digits = cell.strip().strip("'")
+    cell = cell.strip().strip("'")
+    digits = re.sub(r"\s", "", cell) if _GROUPED_BY_SPACES.fullmatch(cell) else cell
     if decimal == "," and _GROUPED_BY_POINTS.fullmatch(cell):
         if "," not in cell:
             raise _ambiguous(path, line, column, cell)

@@ -28,6 +28,8 @@ SAVED = {
     "quoted": '"0.5","-1.25","3"\n"4","0.005","1,234.5"\n',
     "quoted decimal commas": '"0,5","-1,25",3\n4,"0,005","1234,5"\n',
     "typeset minus": "0.5,−1.25,3\n4,0.005,1234.5\n",
+    "units and remarks": "a,b,c,note\n-,nm,-\n0.5,-1.25,3,checked\n4,0.005,1234.5,,new resist\n",
+    "thousands by spaces": "0,5;-1,25;3\n4;0,005;1\u202f234,5\n",
     "pandas": ",0,1,2\n0,0.5,-1.25,3\n1,4,0.005,1234.5\n",
     "R": '"","V1","V2","V3"\n"1",0.5,-1.25,3\n"2",4,0.005,1234.5\n',
 }
@@ -46,6 +48,8 @@ REFUSED = {
     "1,2\n#N/A,4\n5,6\n": "line 2, column 1",
     "1,2\n3,4\nNA,NA\n": "line 3, column 1",
     "1,2\nplate two\n3,4\n": "line 2, column 1",
+    "1,2 nm\n3,4 nm\n": "column",
+    "1,2\n3,x\n5,6\n": "line 2, column 2",
     "1,2\n3,1_0\n": "line 2, column 2",
     "1,234\t5\n6\t7\n": "could mean 1234 or 1.234",
     "0,5;1.234\n1;2\n": "could mean 1234 or 1.234",

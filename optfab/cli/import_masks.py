@@ -34,8 +34,8 @@ from optfab.units import show_length
 def command(as_json: bool, **given: Any) -> None:
     """Make a design from masks that were trained elsewhere, or from an export.
 
-    Give one stacked file, or a file for each plate in the order that light meets them: .npy, .npz, .mat, CSV or
-    text, PNG, TIFF, a PyTorch state dict, or optfab's own GDS, OASIS, STL, 3MF or export folder.
+    Give one stacked file, or a file for each plate in the order that light meets them: .npy, .npz, .mat, CSV
+    or text, PNG, TIFF, a PyTorch state dict, or optfab's own GDS, OASIS, STL, 3MF or export folder.
     """
     from optfab.jobs.import_masks import import_masks
 

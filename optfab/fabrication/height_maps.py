@@ -51,8 +51,9 @@ def plate_levels(path: Path, manifest: Manifest, stack: str, reader: PlateReader
     levels = np.nan_to_num(steps).round().clip(0, manifest["levels"] - 1)
     if (faulty := np.argwhere(~(np.abs(steps - levels) <= 0.2))).size:
         raise UserError(
-            f"{path}, row {faulty[0, 0]}, column {faulty[0, 1]}: this is none of the {manifest['levels']} levels "
-            "in the manifest beside it. Export the design again, or move the file away from that manifest."
+            f"{path}, row {faulty[0, 0]}, column {faulty[0, 1]}: this is none of the {manifest['levels']} "
+            "levels in the manifest beside it. Export the design again, or move the file away from that "
+            "manifest."
         )
     return levels.astype(np.int32)
 
@@ -84,9 +85,10 @@ def levels_of(image: NDArray[Any], greys: NDArray[np.uint16]) -> NDArray[np.floa
 def png_notes(manifest: Manifest) -> Mapping[str, str]:
     unit, top = manifest["png"]["height_per_grey"], _greys(manifest["levels"], manifest["step_phase"])[-1]
     return {
-        "Files": f"A 16-bit grey PNG for each plate, one pixel to {show_length(manifest['pitch'])}. {_ORIENTATION}",
-        "Scale": f"One grey is {show_length(unit, 7)} of height. Black is the lowest level, where most is removed, "
-        f"and the highest, {show_length(top * unit)} above it, is grey {top}.",
+        "Files": f"A 16-bit grey PNG for each plate, one pixel to {show_length(manifest['pitch'])}. "
+        f"{_ORIENTATION}",
+        "Scale": f"One grey is {show_length(unit, 7)} of height. Black is the lowest level, where most is "
+        f"removed, and the highest, {show_length(top * unit)} above it, is grey {top}.",
     }
 
 

@@ -21,19 +21,19 @@ _MODEL = "3D/3dmodel.model"
 _PARTS = {
     "[Content_Types].xml": f'{_XML}<Types xmlns="{_PACKAGE}/content-types">'
     '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
-    '<Default Extension="model" ContentType="application/vnd.ms-package.3dmanufacturing-3dmodel+xml"/></Types>',
+    '<Default Extension="model" ContentType="application/vnd.ms-package.3dmanufacturing-3dmodel+xml"/>'
+    "</Types>",
     "_rels/.rels": f'{_XML}<Relationships xmlns="{_PACKAGE}/relationships"><Relationship Target="/{_MODEL}" '
     'Id="rel0" Type="http://schemas.microsoft.com/3dmanufacturing/2013/01/3dmodel"/></Relationships>',
 }
+_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
 _CHUNK = 2**16  # rows formatted at a time
 
 
 def write_solid(solid: Solid, path: Path) -> None:
     """Write a file of the kind that `path` ends in. The same solid gives the same bytes."""
     if path.suffix == ".stl":
-        from trimesh import Trimesh
-
-        Trimesh(solid.vertices, solid.faces, process=False).export(path)
+        _write_stl(solid, path)
         return
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=2) as archive:
         for name, pieces in {
@@ -63,6 +63,19 @@ def read_solid(path: Path) -> Solid:
     ):
         raise UserError(f"{path} is damaged: it holds no sound triangles.")
     return solid
+
+
+def _write_stl(solid: Solid, path: Path) -> None:
+    """In pieces: trimesh's writer needs several times the file's size in memory."""
+    with path.open("wb") as file:
+        file.write(b"optfab, millimetres".ljust(80) + len(solid.faces).to_bytes(4, "little"))
+        for start in range(0, len(solid.faces), _CHUNK):
+            corners = solid.vertices[solid.faces[start : start + _CHUNK]]
+            normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+            facets = np.zeros(len(corners), _FACET)
+            facets["normal"] = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+            facets["corners"] = corners
+            file.write(facets.tobytes())
 
 
 def _model(solid: Solid, path: Path) -> Iterator[str]:

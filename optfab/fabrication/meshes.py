@@ -27,7 +27,7 @@ _WORKING_BYTES = 2400
 
 
 def write(suffix: str, design: Design, maps: LevelMaps, folder: Path) -> dict[str, Any]:
-    """Write `STACK_N` with this suffix for each plate, and `spacers/STACK_A-B` for each gap if the spec asks."""
+    """Write `STACK_N` with this suffix for each plate and, if asked, `spacers/STACK_A-B` for each gap."""
     spec = design.spec
     options, step, pitch = spec.mesh, spec.staircase.height, spec.optics.pitch
     base = _base(spec)
@@ -75,21 +75,22 @@ def read_plate(path: Path, manifest: Manifest) -> NDArray[np.float64]:
 def notes(manifest: Manifest) -> Mapping[str, str]:
     mesh, show = manifest["mesh"], show_length
     lines = {
-        "Coordinates": "Millimetres. The flat back is at z = 0, and the relief faces the source. The origin is "
-        "the aperture's lower-left corner, and row 0 is on top.",
+        "Coordinates": "Millimetres. The flat back is at z = 0, and the relief faces the source. The origin "
+        "is the aperture's lower-left corner, and row 0 is on top.",
         "Thickness": f"A base of {show(mesh['base'])}, and {show(mesh['top'])} at the highest level",
     }
     if unsimulated := mesh["base"] - manifest["substrate"]:
         power = math.exp(-4 * math.pi * manifest["extinction"] * unsimulated / manifest["wavelength"])
+        slab = f"on a base of {show(manifest['substrate'])}" if manifest["substrate"] else "without a base"
         lines["Base"] = (
-            f"The design was simulated on a base of {show(manifest['substrate'])}. The distances below are "
-            f"corrected for the printed one, which passes {power:.0%} as much power at each plate."
+            f"The design was simulated {slab}. The distances below are corrected for the printed base."
+            + f" Its absorption scales the power by {power:.2f} at each plate." * (power != 1)
         )
     if mesh["rim"]:
         lines["Rim"] = (
-            f"{show(mesh['rim'])} wide, with three holes for {show(mesh['pin'])} pins. From the source, the cut "
-            "corner is at the top left and the number reads upright. Cover the rim with foil: the model takes "
-            "it to be opaque."
+            f"{show(mesh['rim'])} wide, with three holes for {show(mesh['pin'])} pins. From the source, the "
+            "cut corner is at the top left and the number reads upright. Cover the rim with foil: the model "
+            "takes it to be opaque."
         )
     for stack, gaps in mesh["gaps"].items():
         listed = "; ".join(f"{gap['between']}: {show(gap['spacer'], 5)}" for gap in gaps)
@@ -102,7 +103,7 @@ def notes(manifest: Manifest) -> Mapping[str, str]:
 
 
 def _base(spec: Spec) -> float:
-    """The slab under level 0. One that optfab chooses suits the part's scale and its gaps, in whole layers."""
+    """The slab under level 0. The default suits the part's scale and its gaps, in whole layers."""
     if given := spec.mesh.base or spec.process.substrate:
         return given
     halves = [gap / 2 for geometry in spec.stacks.values() for gap in geometry.gaps[1:] if gap]
@@ -114,9 +115,9 @@ def _base(spec: Spec) -> float:
 def _gaps(spec: Spec, stack: str, base: float, relief: float) -> list[dict[str, Any]]:
     """The clear distance across each gap that isn't zero.
 
-    Gaps run between the planes of level 0, and hold `process.substrate` of plate. A further slab t thick diffracts
-    like t n_ambient / n of the ambient, so from the back of a plate it is gap − substrate − (base − substrate)
-    n_ambient / n to the next level 0, and the `relief` less than that to the next rim.
+    Gaps run between the planes of level 0, and hold `process.substrate` of plate. A further slab t thick
+    diffracts like t n_ambient / n of the ambient, so from the back of a plate to the next rim it is
+    gap − substrate − (base − substrate) n_ambient / n − relief.
     """
     process, gaps = spec.process, spec.stacks[stack].gaps
     ratio = process.ambient_index / process.medium.index(spec.optics.wavelength)
@@ -129,7 +130,8 @@ def _gaps(spec: Spec, stack: str, base: float, relief: float) -> list[dict[str, 
         clear = air - relief * (number < len(gaps) - 1)
         if gap and (air < -1e-9 * gap or (spec.mesh.spacers and clear <= 0)):
             raise UserError(
-                f"The {show_length(gap)} gap {between} of {stack} leaves no room for a base of {show_length(base)}"
+                f"The {show_length(gap)} gap {between} of {stack} leaves no room for a base of "
+                f"{show_length(base)}"
                 + (", the relief and a spacer" if spec.mesh.spacers else "")
                 + ". Set a thinner mesh.base, or widen the gap."
             )
@@ -143,8 +145,8 @@ def _check(spec: Spec, maps: LevelMaps, top: float) -> None:
     pitch, rim = spec.optics.pitch, spec.mesh.rim
     if spec.staircase.height < top * 2**-20:
         raise UserError(
-            f"Steps of {show_length(spec.staircase.height)} are lost in the single-precision numbers of a plate "
-            f"{show_length(top)} thick. Set a thinner mesh.base, or fewer process.levels."
+            f"Steps of {show_length(spec.staircase.height)} are lost in the single-precision numbers of a "
+            f"plate {show_length(top)} thick. Set a thinner mesh.base, or fewer process.levels."
         )
     if 0 < rim < 2.5 * pitch:
         raise UserError(

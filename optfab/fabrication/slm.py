@@ -28,7 +28,7 @@ _SHIFTS = {"rgb-334": np.array([5, 5, 4]), "rgb-334-low": np.array([0, 0, 0])}
 
 
 def write(design: Design, maps: LevelMaps, folder: Path) -> dict[str, Any]:
-    """Write `slm/STACK_N.png`: each pixel repeated as a macropixel, flipped, and centred in a frame of zeros."""
+    """Write `slm/STACK_N.png`: pixels repeated as macropixels, flipped, and centred in a frame of zeros."""
     spec, device = design.spec, design.spec.slm
     macropixel, greys = _macropixel(spec), _greys(spec)
     corners = {stack: _corner(spec, levels.shape[1:], macropixel) for stack, levels in maps.items()}
@@ -113,8 +113,8 @@ def _macropixel(spec: Spec) -> int:
     pitch, own = spec.optics.pitch, spec.slm.pitch or spec.optics.pitch
     if not math.isclose(pitch / own, count := round(pitch / own), rel_tol=1e-6):
         raise UserError(
-            f"A pixel of {show_length(pitch)} is {pitch / own:.4g} of the SLM's {show_length(own)} pixels, and "
-            "frames are never resampled. Make optics.pitch a whole multiple of slm.pitch."
+            f"A pixel of {show_length(pitch)} is {pitch / own:.4g} of the SLM's {show_length(own)} pixels, "
+            "and frames are never resampled. Make optics.pitch a whole multiple of slm.pitch."
         )
     return count
 
@@ -132,11 +132,11 @@ def _corner(spec: Spec, pixels: tuple[int, ...], macropixel: int) -> list[int]:
 
 
 def _greys(spec: Spec) -> NDArray[np.uint16]:
-    """Each level's grey. No two levels may share one, or the frames would not be the design that was scored."""
+    """Each level's grey. If two shared one, the frames would not be the design that was scored."""
     device, staircase = spec.slm, spec.staircase
-    phases = np.arange(staircase.count) * staircase.phase
+    phases = np.arange(staircase.count, dtype=np.float64) * staircase.phase
     if device.lookup:
-        greys = np.round(_looked_up(device.lookup, phases, device.bits))
+        greys = _looked_up(device.lookup, phases, device.bits).round()
     else:
         greys = np.round(phases / math.tau * 2**device.bits) % 2**device.bits
     if (distinct := len(np.unique(greys))) < staircase.count:
@@ -151,7 +151,8 @@ def _greys(spec: Spec) -> NDArray[np.uint16]:
 def _looked_up(path: Path, phases: NDArray[np.float64], bits: int) -> NDArray[np.float64]:
     """The greys for `phases`, between the rows of a table.
 
-    Its rows are the greys for equal steps of 2π, numbered or not, or else pairs of a grey and its phase in radians.
+    Its rows are the greys for equal steps of 2π, numbered or not, or else pairs of a grey and its phase in
+    radians.
     """
     table = read_table(path, limits.TEXT_BYTES)
     columns = list(table if len(table) == 1 else table.T)
@@ -175,8 +176,8 @@ def _looked_up(path: Path, phases: NDArray[np.float64], bits: int) -> NDArray[np
         )
     if greys.min() < 0 or greys.max() >= 2**bits:
         raise UserError(
-            f"{path} has greys from {greys.min():g} to {greys.max():g}, and {bits} bits hold 0 to {2**bits - 1}. "
-            "Set the right slm.bits."
+            f"{path} has greys from {greys.min():g} to {greys.max():g}, and {bits} bits hold 0 to "
+            f"{2**bits - 1}. Set the right slm.bits."
         )
     if not phases[-1] - phases[1] / 2 <= known[-1] <= 8 * math.tau:
         raise UserError(

@@ -1,8 +1,9 @@
 """Closed triangle meshes of stepped plates and their spacers, and the steps of such a mesh read back.
 
-Lengths are in any one unit. The aperture's lower-left corner is the origin, row 0 is on top, and the flat back
-lies at z = 0. Two high pixels that touch at a corner would share an edge among four faces, so each pixel's top is
-inset by a hair: the surface is then one sheet over the plane, and stays closed when a reader merges equal vertices.
+Lengths are in any one unit. The aperture's lower-left corner is the origin, row 0 is on top, and the flat
+back lies at z = 0. Two high pixels that touch at a corner would share an edge among four faces, so each
+pixel's top is inset by a hair: the surface is then one sheet over the plane, and stays closed when a reader
+merges equal vertices.
 """
 
 import math
@@ -31,7 +32,7 @@ class Solid:
 
 @dataclass(frozen=True)
 class Rim:
-    """A flat frame with a cut corner, an engraved label, and three holes that fit their pins only one way round."""
+    """A flat frame with a cut corner, an engraved label, and three holes that fit pins only one way."""
 
     width: float
     height: float
@@ -40,7 +41,7 @@ class Rim:
 
 
 def inset(pitch: float, extent: float) -> float:
-    """How far a top face stops short of its pixel's edge: far below a printer's grain, far above float32's."""
+    """How far a top face stops short of its pixel's edge: below a printer's grain, above float32's."""
     return max(pitch / 400, extent * 2**-19)
 
 
@@ -86,14 +87,14 @@ def pixel_pitch(solid: Solid) -> float:
 
 
 def step_heights(solid: Solid, pitch: float, name: str) -> Array:
-    """The height of each pixel [y, x], from the level faces that look up. Each pixel must be one flat step."""
+    """The height of each pixel [y, x], from the level faces that look up. Each must be one flat step."""
     x, y, z = solid.vertices.T
     rim = -min(x.min(), 0)
     columns, rows = sides = np.array([x.max() - rim, y.max() - rim]) / (pitch if pitch > 0 else math.inf)
     if np.abs(sides - sides.round()).max() > 0.02 or sides.min() < 0.5 or columns * rows > len(solid.faces):
         raise UserError(
-            f"{name} is not made of square steps {pitch:.6g} wide: it measures {rows:.6g} by {columns:.6g} of "
-            "them. Only optfab's own plates can be read, unmoved and unscaled."
+            f"{name} is not made of square steps {pitch:.6g} wide: it measures {rows:.6g} by {columns:.6g} "
+            "of them. Only optfab's own plates can be read, unmoved and unscaled."
         )
     columns, rows = round(columns), round(rows)
     a, b, c = solid.faces.T

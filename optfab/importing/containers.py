@@ -33,6 +33,7 @@ Entries = dict[str, Entry]
 
 def npz_arrays(path: Path, keys: Sequence[str]) -> dict[str, Array]:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        assert archive.zip is not None
         entries = {}
         for name in archive.files:
             with archive.zip.open(f"{name}.npy") as member:
@@ -102,7 +103,7 @@ def _walk(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Entry]]:
 
 
 def _chosen(path: Path, entries: Entries, keys: Sequence[str]) -> dict[str, Array]:
-    """The arrays that `keys` match; without keys, the only series such as layer1, layer2, or the one of phases."""
+    """The arrays that `keys` match; without keys, the only numbered series, or the one of phases."""
     flat = {name for name, entry in entries.items() if sum(side > 1 for side in entry.shape) < 2}
     names = sorted(entries.keys() - flat, key=natural)
     if not names:

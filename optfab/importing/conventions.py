@@ -38,8 +38,9 @@ def from_heights(heights: Array, spec: Spec) -> tuple[Array, str]:
 def to_phases(plates: Sequence[Plate], spec: Spec, unit: str | None, white: str | None) -> tuple[Array, str]:
     """Radians [plates, y, x], and the convention taken.
 
-    `unit` is what the number 1 stands for, and `white` what an image's highest grey does. With neither, numbers are
-    radians and grey g of b bits is 2π g / 2^b: like levels, greys stop one step short of 2π, which is 0 again.
+    `unit` is what the number 1 stands for, and `white` what an image's highest grey does. With neither,
+    numbers are radians and grey g of b bits is 2π g / 2^b: like levels, greys stop one step short of 2π,
+    which is 0 again.
     """
     first, values = plates[0], np.stack([plate.values for plate in plates])
     for plate in plates:
@@ -60,8 +61,9 @@ def to_phases(plates: Sequence[Plate], spec: Spec, unit: str | None, white: str 
     if not first.greys:
         if doubt := _doubt(values, full_height(spec)):
             raise UserError(
-                f"The numbers in {first.source}{' and the rest' * (plates[-1].source != first.source)} run from "
-                f"{values.min():.4g} to {values.max():.4g}. {doubt} If they are radians, add --units rad."
+                f"The numbers in {first.source}{' and the rest' * (plates[-1].source != first.source)} run "
+                f"from {values.min():.4g} to {values.max():.4g}. {doubt} If they are radians, add --units "
+                "rad."
             )
         return values, "radians"
     if first.greys > 2 and np.array_equal(np.unique(values), [0, first.greys - 1]):
@@ -88,8 +90,8 @@ def _scaled(values: Array, text: str, flag: str, subject: str, spec: Spec) -> tu
         phases, relation = from_heights(values * size, spec)
         return phases, f"heights; {subject} is {units.show_length(size, 6)}, and {relation}"
     raise UserError(
-        f"{flag} '{text}' is not a phase or a height. Use rad, deg, pi or waves, or m, mm, um or nm, alone or "
-        "after a number, as in 2pi or 0.1mm."
+        f"{flag} '{text}' is not a phase or a height. Use rad, deg, pi or waves, or m, mm, um or nm, alone "
+        "or after a number, as in 2pi or 0.1mm."
     )
 
 
@@ -102,8 +104,8 @@ def _doubt(values: Array, full: float) -> str | None:
     if telling and low >= 0 and not 0.85 * math.tau < high < 1.001 * math.tau and abs(high - math.pi) > 0.01:
         for name in ("mm", "um", "nm"):
             if 0.87 < high * units.LENGTHS[name] / full < 1.03:
-                return f"Are they heights in {name}, where 2π is {units.show_length(full)}? Then add --units {name}."
-    if telling and low >= 0 and 0.45 < high <= 1:
+                return f"Are they heights in {name}, up to that of 2π? Then add --units {name}."
+    if telling and low >= 0 and high < 2.5:
         return "Are they fractions of 2π, or heights? Then add --units waves, or a length such as --units um."
     if 170 <= peak <= 180 or 310 <= peak <= 360:
         return "Are they degrees? Then add --units deg."

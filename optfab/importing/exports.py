@@ -28,7 +28,7 @@ _PLATES = {
 
 @dataclass(frozen=True)
 class Reliefs:
-    """Heights [plates, y, x] in metres for each stack, and what the files say of the design that they came from.
+    """Heights [plates, y, x] in metres for each stack, and what the files say of their design.
 
     `gaps` are those of the stacks whose plates follow one another as they did there.
     """
@@ -64,7 +64,8 @@ def read_export(paths: Sequence[Path], keys: Sequence[str] = (), bitmaps: bool =
         chosen = {stack: found for stack, found in plates.items() if not keys or stack in keys}
         if not chosen:
             raise UserError(f"None of these files is of the stack {keys[0]}. Change --key.")
-        heights, gaps = {}, {}
+        heights: dict[str, NDArray[Any]] = {}
+        gaps = {}
         for stack, found in chosen.items():
             numbers = [number for number, _ in found]
             heights[stack] = np.stack([levels for _, levels in found]) * float(manifest["step_height"])
@@ -108,10 +109,11 @@ def _require_manifest(paths: Sequence[Path], folder: Path) -> None:
         limits.require_file(first)
     if not (folder / manifests.NAME).is_file():
         raise UserError(
-            f"{first} is a folder without a {manifests.NAME}. Name the mask files in it, in the light's order."
+            f"{first} is a folder without a {manifests.NAME}. Name the mask files in it, in the light's "
+            "order."
             if first.is_dir()
-            else f"There is no {manifests.NAME} beside {first}. A layout doesn't say how deep its layers are, or "
-            "its tone or viewing side, so put it back beside the manifest that was exported with it."
+            else f"There is no {manifests.NAME} beside {first}. A layout doesn't say how deep its layers "
+            "are, or its tone or viewing side, so put it back beside the manifest that was exported with it."
         )
 
 
@@ -128,7 +130,7 @@ def _listed(path: Path, folder: Path) -> bool:
 
 
 def _measured(paths: Sequence[Path]) -> Reliefs:
-    """Meshes without a manifest. The lowest step is level 0: a plate's thickness only adds a constant phase."""
+    """Meshes without a manifest. The lowest step is level 0, as a base adds only a constant phase."""
     if len(paths) > limits.PLATES:
         raise UserError(f"{len(paths)} meshes are more than the limit of {limits.PLATES} plates.")
     if odd := [path for path in paths if path.suffix.lower() not in MESHES]:
@@ -136,7 +138,8 @@ def _measured(paths: Sequence[Path]) -> Reliefs:
     heights, pitches = zip(*map(meshes.measure, paths), strict=True)
     require_one_shape([(str(path), plate.shape) for path, plate in zip(paths, heights, strict=True)])
     if np.ptp(pitches) > 1e-4 * pitches[0]:
-        raise UserError(f"{paths[np.argmax(pitches)]} has wider pixels than {paths[np.argmin(pitches)]}.")
+        widest, narrowest = (paths[pitches.index(extreme(pitches))] for extreme in (max, min))
+        raise UserError(f"{widest} has wider pixels than {narrowest}. All plates must have one pitch.")
     return Reliefs({"main": np.stack([plate - plate.min() for plate in heights])}, pitches[0])
 
 

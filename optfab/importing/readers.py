@@ -27,7 +27,7 @@ class Reader:
 
 @dataclass(frozen=True)
 class Plate:
-    """One plate's numbers [y, x], and where they came from. An image's `greys` is 2 to the power of its bits."""
+    """One plate's numbers [y, x], and where they came from. An image has 2^bits `greys`."""
 
     values: NDArray[np.float64]
     source: str
@@ -88,7 +88,8 @@ def read_plates(
     names = [str(path) for path in paths]
     if names == sorted(names) != sorted(names, key=containers.natural):
         logging.getLogger(__name__).warning(
-            "The files are taken in the order given, which puts 10 before 2, as a shell's * does. Check the order."
+            "The files are taken in the order given, which puts 10 before 2, as a shell's * does. Check the "
+            "order."
         )
     return plates
 
@@ -105,7 +106,7 @@ def require_one_shape(shapes: Sequence[tuple[str, tuple[int, ...]]]) -> None:
 
 
 def _stacked(array: Array, source: str, plate_axis: str | None, plates_last: bool) -> Array:
-    """An array as [plates, y, x]. The plates lie along the format's usual axis, unless the shape plainly says no."""
+    """An array as [plates, y, x]. Plates lie along the format's usual axis, unless plainly not."""
     stack = array.squeeze()
     if array.dtype.kind not in "biufc" or not array.size or stack.ndim not in (2, 3):
         raise UserError(
@@ -131,14 +132,15 @@ def _real(values: Array, place: str) -> NDArray[np.float64]:
     if not (finite := np.isfinite(values)).all():
         row, column = np.unravel_index(finite.argmin(), finite.shape)
         raise UserError(
-            f"{place}, row {row}, column {column} (counted from 0): {values[row, column]} is not a finite number."
+            f"{place}, row {row}, column {column} (counted from 0): {values[row, column]} is not a finite "
+            "number."
         )
     if values.dtype.kind != "c":
         return values.astype(np.float64)
     size = np.abs(values)
     if not size.min() > 0.99 * size.max():
         raise UserError(
-            f"{place} is complex, with magnitudes from {size.min():.3g} to {size.max():.3g}, and a plate sets "
-            "only the phase. Save the angles if that is what you mean."
+            f"{place} is complex, with magnitudes from {size.min():.3g} to {size.max():.3g}, and a plate "
+            "sets only the phase. Save the angles if that is what you mean."
         )
     return np.angle(values).astype(np.float64)

@@ -24,8 +24,8 @@ Phases = dict[str, NDArray[np.float64]]
 
 _IMAGES = 200
 _CAUSES = (
-    "Other causes are the units or a sigmoid in the model (--units), the order of the plates, the wavelength, "
-    "the gaps, data.size, and the detectors' places and order."
+    "Other causes are the units or a sigmoid in the model (--units), the order of the plates, the "
+    "wavelength, the gaps, data.size, and the detectors' places and order."
 )
 
 
@@ -58,9 +58,9 @@ def import_masks(
 ) -> Import:
     """Save the masks in `paths` as a design: one stacked file, a file for each plate in order, or an export.
 
-    Lengths are text with units, or numbers in metres. They come before the `spec`, and that before what an export's
-    manifest says. `units` is what the number 1 stands for and `white` an image's highest grey; `keys` choose
-    arrays in a file, or a stack of an export; `plate_axis` is "first" or "last".
+    Lengths are text with units, or numbers in metres. They come before the `spec`, and that before what an
+    export's manifest says. `units` is what the number 1 stands for and `white` an image's highest grey;
+    `keys` choose arrays in a file, or a stack of an export; `plate_axis` is "first" or "last".
     """
     sources = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)]
     if not sources:
@@ -120,7 +120,7 @@ class _Request:
     transpose: bool
 
     def spec(self, known: Document, shape: tuple[int, ...]) -> Spec:
-        """The spec for plates [plates, y, x]: the user's word, over what is `known`, over the files' shape."""
+        """The spec for plates [plates, y, x]: what is given, over the files' shape, over `known`."""
         optics = {"plates": shape[0], "pixels": shape[:0:-1] if self.transpose else shape[1:]}
         values = merge(
             merge({"name": self.name, "family": "masks"}, merge(known, {"optics": optics})), self.given
@@ -130,8 +130,8 @@ class _Request:
         except UserError as error:
             if str(error).startswith("optics.gaps: Field required"):
                 raise UserError(
-                    f"optics.gaps is missing. Give --gaps with {shape[0] + 1} distances, from the input to plate 1 "
-                    "through to the output, or one for all."
+                    f"optics.gaps is missing. Give --gaps with {shape[0] + 1} distances, from the input to "
+                    "plate 1 through to the output, or one for all."
                 ) from None
             raise
 
@@ -162,7 +162,8 @@ def _from_reliefs(reliefs: Reliefs, request: _Request) -> tuple[Spec, Phases, st
         names = [name for name in heights if name != "discriminator"] or list(heights)
         if len(names) > 1:
             raise UserError(
-                f"These files hold the stacks {', '.join(names)}, but not a whole design. Choose one with --key."
+                f"These files hold the stacks {', '.join(names)}, but not a whole design. Choose one with "
+                "--key."
             )
         heights = {"main": heights[names[0]]}
         known["optics"].pop("gaps", None)
@@ -208,7 +209,7 @@ def _turned(phases: torch.Tensor, conjugate: bool, transpose: bool) -> torch.Ten
 
 
 def _score(design: Design, conjugate: bool, transpose: bool) -> dict[str, Any]:
-    """The ideal design's accuracy on a few test images and, where that is poor, the accuracy with other flags."""
+    """The ideal accuracy on a few test images and, where that is poor, the accuracy with other flags."""
     phases = design.phases["main"]
 
     def accuracy(negate: bool, swap: bool) -> float:

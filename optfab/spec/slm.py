@@ -16,7 +16,7 @@ class Slm(Table):
     bits: Annotated[int, Field(ge=1, le=16)] = 8
     """The device's bit depth."""
     packing: Annotated[Literal["grey", "rgb-334", "rgb-334-low"], Lower] = "grey"
-    """grey, or 10 bits as 3, 3 and 4 in the high (rgb-334) or low (rgb-334-low) bits of red, green and blue."""
+    """grey, or 10 bits as 3, 3 and 4 in the high (rgb-334) or low (rgb-334-low) bits of the colours."""
     flip: Annotated[Literal["none", "x", "y", "both"], Lower] = "none"
     """none, x, y or both: the axes that the bench turns over. A 4f relay turns both."""
     lookup: UserPath | None = None

@@ -37,6 +37,7 @@ def values(*paths, **options):
     return np.stack([plate.values for plate in read_plates(paths, **options)])
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 @pytest.mark.parametrize("suffix", READERS)
 def test_each_reader_gives_the_numbers_saved_and_refuses_a_damaged_file(tmp_path, suffix):
     saved, path = tmp_path / f"saved{suffix}", tmp_path / f"my másk{suffix.upper()}"

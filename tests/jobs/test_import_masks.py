@@ -111,6 +111,16 @@ def test_a_gan_comes_back_whole_or_as_one_stack():
     assert np.array_equal(levels.level_maps(judge)["main"], wanted["discriminator"])
 
 
+def test_a_speckle_gan_needs_the_weights_that_go_with_its_frames():
+    spec = parse({"name": "units", "family": "speckle-gan"}, {"optics.pixels": [12, 14], "slm.pixels": 80})
+    phases = {name: torch.tensor(PHASES[:1]) for name in spec.stacks}
+    design = Design("units", spec, phases, {"scan": torch.rand(3, 2)})
+    back = import_masks(exported(design, "slm")).design
+    assert back.spec == spec and torch.equal(back.weights["scan"], design.weights["scan"])
+    with pytest.raises(UserError, match="Choose one with --key"):
+        import_masks(exported(design, "png"))
+
+
 def test_another_program_s_manifest_is_left_alone(folder):
     (folder / "manifest.json").write_text('{"files": ["main_1.npy"]}')
     shutil.copy("masks.npy", "main_1.npy")
