@@ -9,6 +9,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from optfab.design import Design as Design
     from optfab.design import load as load
+    from optfab.jobs.adapt import adapt as adapt
+    from optfab.jobs.budget import budget as budget
+    from optfab.jobs.compare import compare as compare
+    from optfab.jobs.evaluate import evaluate as evaluate
+    from optfab.jobs.export import export as export
+    from optfab.jobs.generate import generate as generate
+    from optfab.jobs.import_masks import import_masks as import_masks
+    from optfab.jobs.info import info as info
+    from optfab.jobs.init import init as init
+    from optfab.jobs.interpolate import interpolate as interpolate
+    from optfab.jobs.replay import replay as replay
+    from optfab.jobs.tolerance import tolerance as tolerance
+    from optfab.jobs.train import train as train
     from optfab.optics.simulation import propagate as propagate
     from optfab.optics.simulation import simulate as simulate
     from optfab.optics.stack import Stack as Stack
@@ -18,9 +31,22 @@ _HOMES = {
     "Design": "design",
     "Stack": "optics.stack",
     "UserError": "problems",
+    "adapt": "jobs.adapt",
+    "budget": "jobs.budget",
+    "compare": "jobs.compare",
+    "evaluate": "jobs.evaluate",
+    "export": "jobs.export",
+    "generate": "jobs.generate",
+    "import_masks": "jobs.import_masks",
+    "info": "jobs.info",
+    "init": "jobs.init",
+    "interpolate": "jobs.interpolate",
     "load": "design",
     "propagate": "optics.simulation",
+    "replay": "jobs.replay",
     "simulate": "optics.simulation",
+    "tolerance": "jobs.tolerance",
+    "train": "jobs.train",
 }
 __all__ = list(_HOMES)
 

@@ -96,11 +96,16 @@ def evaluate(
         if probe.count > 1:
             scores["pcc_mean_image"] = pcc(paired.mean(0, keepdim=True), paired).mean().item()
     if family.generative and seen.pictures is not None:
-        scores |= realism(design, probe, fid=fid, protocol=protocol, baselines=True) | _variety(
+        scores |= realism(design, probe, fid=fid, protocol=protocol, baselines=True) | variety(
             design, seen.pictures
         )
     with torch.no_grad():
         return scores | dict(family.extras(design))
+
+
+def has_realism(design: Design, probe: Probe) -> bool:
+    """Whether these inputs give pictures that should look like the data set's."""
+    return FAMILIES[design.spec.family].generative and not probe.classes
 
 
 def realism(
@@ -109,9 +114,10 @@ def realism(
     """`ssim_paper` and `fid` against real test pictures. Where FID can't be had it is None, and `fid_note` says why."""
     if protocol not in PROTOCOLS:
         raise unknown("FID protocol", protocol, PROTOCOLS)
-    spec, frames = design.spec, observe(design, probe, whole=True).pictures
-    if frames is None or not FAMILIES[spec.family].generative:
+    if not has_realism(design, probe):
         return {}
+    spec, frames = design.spec, observe(design, probe, whole=True).pictures
+    assert frames is not None
     real = pictures_of(spec, images(spec, "test").pixels[:REAL_PICTURES])
     paired = data.place(real[pick(np.random.default_rng(0), len(real), len(frames))], spec.optics.pixels)
     paired = paired.to(frames.device)
@@ -149,7 +155,8 @@ def _fid(pictures: Tensor, real: Tensor, protocol: Any, baselines: bool) -> dict
     return scores
 
 
-def _variety(design: Design, pictures: Tensor) -> dict[str, Any]:
+def variety(design: Design, pictures: Tensor) -> dict[str, Any]:
+    """How many different test images the pictures resemble, and how near they come to training images."""
     test, train = (images(design.spec, split).pixels for split in ("test", "train"))
     shrunk = data.resize(pictures.cpu(), (test.shape[1], test.shape[2]))
     return asdict(diversity(shrunk, test[:REAL_PICTURES].float(), train.float()))

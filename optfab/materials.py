@@ -40,7 +40,15 @@ def _sellmeier(*terms: tuple[float, float]) -> Callable[[float], float]:
 
 
 def _pmma(w: float) -> float:
-    terms = {0: 2.1778, 2: 6.1209e-3, 4: -1.5004e-3, -2: 2.3678e-2, -4: -4.2137e-3, -6: 7.3417e-4, -8: -4.5042e-5}
+    terms = {
+        0: 2.1778,
+        2: 6.1209e-3,
+        4: -1.5004e-3,
+        -2: 2.3678e-2,
+        -4: -4.2137e-3,
+        -6: 7.3417e-4,
+        -8: -4.5042e-5,
+    }
     return math.sqrt(sum(factor * w**power for power, factor in terms.items()))
 
 

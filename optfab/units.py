@@ -41,7 +41,9 @@ def quantity(value: object, units: Units) -> float:
     A bare number needs the unit "" unless it is zero. Results keep 12 digits, so that they print and parse back
     exactly.
     """
-    text = unicodedata.normalize("NFKC", str(value)).lower().replace("−", "-").strip().removeprefix("±").strip()
+    text = (
+        unicodedata.normalize("NFKC", str(value)).lower().replace("−", "-").strip().removeprefix("±").strip()
+    )
     for spelling, plain in _SPELLINGS.items():
         text = text.replace(spelling, plain)
     named = ", ".join(unit for unit in units if unit)
@@ -64,7 +66,7 @@ def quantity(value: object, units: Units) -> float:
     return result
 
 
-def length(value: object, scale: Scale = Scale()) -> float:  # noqa: B008
+def length(value: object, scale: Scale = Scale()) -> float:
     """A length in metres."""
     return quantity(value, scale.lengths)
 

@@ -1,4 +1,54 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
 from hypothesis import settings
+
+from optfab import design, spec
+from optfab.training.loop import untrained
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+
+SMALL = {
+    "optical-gan": {"data": {"classes": ["3"]}},
+    "classifier": {"data": {"name": "mnist-sample", "classes": ["0", "1", "7"]}, "detectors": {"size": 3}},
+    "masks": {"source": {"kind": "gaussian"}},
+    "speckle-gan": {"speckle": {"units": 2, "positions": 8, "assignment": "random"}, "optics": {"plates": 1}},
+}
+
+
+@pytest.fixture(scope="session")
+def small_design():
+    """Makes a design of any family on a 24 px frame, with gently random plates."""
+
+    def make(family="optical-gan", **tables):
+        optics = {"wavelength": "1550 nm", "pitch": "775 nm", "pixels": 24, "plates": 2, "gaps": "8 lambda"}
+        values = spec.reading.merge({"name": "small", "family": family, "optics": optics}, SMALL[family])
+        process = {"material": "fused-silica", "levels": 8}
+        if family == "speckle-gan":
+            values["optics"] = {"pixels": 24, "gaps": ["0 m", "70 mm"]}
+        flat = untrained(spec.parse(spec.reading.merge(values | {"process": process}, tables)))
+        random = torch.Generator().manual_seed(0)
+        phases = {key: 2 * torch.rand(plates.shape, generator=random) for key, plates in flat.phases.items()}
+        return replace(flat, phases=phases, provenance=design.stamp("test"))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def direct_sum():
+    """Rayleigh-Sommerfeld by brute force through planes of points, each given as (x, y, z) arrays."""
+
+    def through(field, phases, planes, wavelength, pitch):
+        field, k = np.asarray(field, complex).ravel(), 2 * np.pi / wavelength
+        for number in range(len(planes) - 1):
+            dx, dy, dz = (b.ravel()[:, None] - a.ravel() for a, b in zip(*planes[number : number + 2], strict=True))
+            r = np.sqrt(dx**2 + dy**2 + dz**2)
+            field = (dz / (2 * np.pi * r**2) * (1 / r - 1j * k) * np.exp(1j * k * r) * pitch**2) @ field
+            if number < len(phases):
+                field = field * np.exp(1j * np.asarray(phases[number]).ravel())
+        return field.reshape(planes[-1][0].shape)
+
+    return through

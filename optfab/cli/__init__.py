@@ -44,9 +44,15 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            message, status = f"Error: {error.strerror or error}: {error.filename or 'check the files named'}.", 2
+            message, status = (
+                f"Error: {error.strerror or error}: {error.filename or 'check the files named'}.",
+                2,
+            )
         except MemoryError:
-            message, status = "Error: out of memory. Use fewer pixels, less oversampling or a smaller batch.", 2
+            message, status = (
+                "Error: out of memory. Use fewer pixels, less oversampling or a smaller batch.",
+                2,
+            )
         except KeyboardInterrupt as interrupt:
             message, status = f"Stopped. {interrupt}", 130
         finally:
@@ -60,7 +66,9 @@ class _Notes(logging.Handler):
         print(record.getMessage(), file=sys.stderr)  # noqa: T201 - a progress bar redirects this stream
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(package_name="optfab")
 def main() -> None:
     """Take a diffractive optical network from training to the cleanroom.

@@ -38,7 +38,10 @@ def progress() -> Iterator[Progress]:
 
     console, text = Console(stderr=True), bars.TextColumn
     columns = (text("{task.description}", markup=False), bars.BarColumn(), bars.MofNCompleteColumn())
-    columns_after = (bars.TimeRemainingColumn(elapsed_when_finished=True), text("{task.fields[note]}", markup=False))
+    columns_after = (
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+        text("{task.fields[note]}", markup=False),
+    )
     tasks: dict[str, bars.TaskID] = {}
     tenths: dict[str, int] = {}
 

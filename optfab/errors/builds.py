@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from optfab.design import Design
+from optfab.error_kinds import KINDS
 from optfab.errors import bench, relief
 from optfab.spec import Spec
 from optfab.spec.magnitudes import Limits, Values
-from optfab.spec.tolerances import KINDS
 
 
 @dataclass(frozen=True)

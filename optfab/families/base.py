@@ -83,6 +83,7 @@ class Stage:
     steps: int
     objectives: Sequence[Objective]
     warm: bool = False
+    settles: bool = False
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from optfab.families.base import (
     pictures_of,
 )
 from optfab.families.pairing import Pairs, amplitude_mixture, pairs_for
+from optfab.metrics.ssim import ssim
 from optfab.optics.modes import intensity, respond
 from optfab.optics.stack import bin_samples
 from optfab.problems import UserError
@@ -123,18 +124,21 @@ def _fit(design: Design, fields: Tensor, targets: Tensor, in_phase: bool) -> Sco
     """1 − the cosine between picture and target over the whole frame, so that stray light counts, and a charge for
     lost light. Matching the field `in_phase` at first keeps dark vortex lines out of the strokes."""
     spec = design.spec
-    frames = design.strided(data.place(targets.to(design.device), spec.optics.pixels)).flatten(1)
+    placed = data.place(targets.to(design.device), spec.optics.pixels)
+    frames = design.strided(placed).flatten(1)
     pictures = bin_samples(intensity(fields), spec.optics.oversample).flatten(1)
     if in_phase:
-        along = (
-            bin_samples(fields.real, spec.optics.oversample).flatten(1) * frames.clamp_min(0).sqrt()
-        ).sum(1)
+        amplitudes = design.on_grid(placed).clamp_min(0).sqrt()
+        along = (fields * amplitudes).sum((1, 2)).abs() / spec.optics.oversample**2
         likeness = along / (pictures.sum(1) * frames.sum(1)).clamp_min(1e-20).sqrt()
     else:
         likeness = cosine_similarity(pictures, frames, eps=1e-20)
     window = design.strided(data.place(torch.ones(spec.data.size, device=design.device), spec.optics.pixels))
     efficiency = pictures @ window.flatten() * design.stride**2
     loss = (1 - likeness - spec.training.light * (efficiency + 1e-12).log()).mean()
+    if spec.training.structure and not in_phase and design.stride == 1:
+        seen = data.unit_peak(data.place(pictures.unflatten(1, spec.optics.pixels), spec.data.size))
+        loss = loss + spec.training.structure * (1 - ssim(seen, targets.to(design.device)).mean())
     return loss, {"likeness": likeness.mean().item(), "efficiency": efficiency.mean().item()}
 
 
@@ -184,7 +188,7 @@ def _stages(design: Design) -> list[Stage]:
     )
     contest = [
         replace(critic, repeats=training.discriminator_repeats),
-        replace(artist, decay=training.anchor > 0),
+        replace(artist, decay=training.anchor > 0 and not training.settle),
     ]
     _judge(
         design, _encode_real(design, torch.ones(1, *design.spec.data.size))
@@ -192,7 +196,7 @@ def _stages(design: Design) -> list[Stage]:
     return [
         Stage("warm start", training.warm_steps, [warm], warm=True),
         Stage("discriminator alone", training.discriminator_steps, [critic]),
-        Stage("adversarial", training.steps, contest),
+        Stage("adversarial", training.steps, contest, settles=training.settle and training.steps > 0),
     ]
 
 

@@ -3,7 +3,6 @@
 import math
 
 import torch
-from scipy.constants import c, h
 from torch import Tensor
 
 from optfab import data
@@ -12,6 +11,8 @@ from optfab.families.base import Observation
 from optfab.optics.modes import Inputs, intensity, respond
 from optfab.optics.stack import bin_samples
 from optfab.problems import UserError
+
+_PLANCK_TIMES_C = 6.62607015e-34 * 299792458
 
 Corners = tuple[tuple[int, int], ...]
 
@@ -64,7 +65,7 @@ def expose(design: Design, stack: str, power: Tensor) -> Tensor:
         return power
     clean = power.detach().cpu()
     if camera.power and camera.exposure:
-        photon = h * c / design.spec.optics.wavelength
+        photon = _PLANCK_TIMES_C / design.spec.optics.wavelength
         gain = torch.tensor(camera.power * camera.exposure * camera.quantum_efficiency / photon)
     else:
         gain = camera.full_well / clean.amax(tuple(range(1, clean.ndim)), keepdim=True).clamp_min(1e-25)

@@ -19,7 +19,6 @@ from optfab.problems import UserError
 from optfab.progress import Progress, silent
 from optfab.spec import Overrides
 
-REPORTS = Path("reports")
 _PIXELS_AT_ONCE = 2**24
 _GAP, _GREY = 2, 96  # the lines between a sheet's pictures
 
@@ -53,7 +52,7 @@ def generate(
     if not 1 <= count <= limits.PICTURES:
         raise UserError(f"--count must be from 1 to {limits.PICTURES:,}, not {count:,}.")
     built = quantize(load(design, overrides).to(choose_device(device)))
-    target = files.target(REPORTS / f"{files.safe_name(built.name)}-pictures.png", out, force)
+    target = files.target(files.REPORTS / f"{files.safe_name(built.name)}-pictures.png", out, force)
     writers = {".png": _write_sheet, ".npy": _write_array}
     if (suffix := target.path.suffix.lower()) not in writers:
         raise UserError(f"Can't tell what to write to {target.path}. End --out in .png or .npy.")

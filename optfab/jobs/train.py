@@ -17,6 +17,7 @@ from optfab.design import Design, choose_device, save, stamp
 from optfab.design_file import DESIGNS
 from optfab.families import FAMILIES
 from optfab.families.base import Probe, Stage, images
+from optfab.files import REPORTS
 from optfab.levels import quantize
 from optfab.problems import UserError
 from optfab.progress import Progress, silent
@@ -27,7 +28,6 @@ from optfab.training import checkpoints, loop
 from optfab.training.checkpoints import Run
 
 DEFAULT = "mnist-gan"
-REPORTS = Path("reports")
 _BASIS = 784  # a larger batch of images is mixed from this many fields
 
 log = logging.getLogger(__name__)
@@ -177,6 +177,6 @@ def _reported(
 def _picture_scores(built: Design, probe: Probe, fid: bool) -> dict[str, Any]:
     seen = evaluation.observe(built, probe)
     assert seen.pictures is not None
-    scores = evaluation.realism(built, probe, fid=fid) | evaluation._variety(built, seen.pictures)
+    scores = evaluation.realism(built, probe, fid=fid) | evaluation.variety(built, seen.pictures)
     cheap = evaluation.trial_scores(seen, seen)
     return scores | {key: cheap[key] for key in ["efficiency", *["pcc"] * (seen.targets is not None)]}

@@ -129,7 +129,7 @@ def _face(kernel: Kernel, pose: Pose, dtype: torch.dtype, device: torch.device) 
         sines = ((fx[:, None] ** 2 + fy**2) * wavelength**2).clamp(max=1)
         lag = -math.tau / wavelength * sines / (1 + (1 - sines).sqrt())
         if extent := float(height.abs().max()):
-            nodes = _slices(extent * min(float(-lag.min()), _steepest_lag(kernel)))
+            nodes = _slices(extent * min(float(-lag.min()), _steepest_lag(kernel)) / 2)
             weights = torch.stack([_lagrange(height / extent, nodes, node) for node in nodes])
             lifts = torch.stack([phasor(lag * (extent * node)) for node in nodes])
     return _Face(weights, lifts, shears)
@@ -151,9 +151,12 @@ def _steepest_lag(kernel: Kernel) -> float:
 
 
 def _slices(turn: float) -> list[float]:
-    """Enough Chebyshev nodes to interpolate exp(i turn t) on [−1, 1] to 5% of its change."""
+    """Enough Chebyshev nodes to interpolate exp(i turn t) on [−1, 1] to 4% of its change.
+
+    Light that stays in the window has about half the steepest lag.
+    """
     count = 2
-    while 2 * math.exp(count * math.log(turn / 2 + 1e-30) - math.lgamma(count + 1)) > 0.05 * min(turn, 1):
+    while 2 * math.exp(count * math.log(turn / 2 + 1e-30) - math.lgamma(count + 1)) > 0.04 * min(turn, 1):
         count += 1
     return list(np.polynomial.chebyshev.chebpts1(count))
 

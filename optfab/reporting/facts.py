@@ -5,7 +5,7 @@ from typing import Any
 
 from optfab.reporting.document import Table
 from optfab.spec import Spec
-from optfab.spec.tolerances import KINDS
+from optfab.error_kinds import KINDS
 from optfab.units import show_length
 
 

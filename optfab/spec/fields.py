@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationInfo, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    model_validator,
+)
 
 from optfab import limits, units
 from optfab.problems import UserError, unknown
@@ -44,7 +52,9 @@ def _pair(value: object) -> object:
 
 
 def _measured(table: units.Units, unit: str) -> tuple[BeforeValidator, PlainSerializer]:
-    return BeforeValidator(lambda value: units.quantity(value, table)), PlainSerializer(lambda v: f"{v!r} {unit}")
+    return BeforeValidator(lambda value: units.quantity(value, table)), PlainSerializer(
+        lambda v: f"{v!r} {unit}"
+    )
 
 
 _AS_LENGTH = BeforeValidator(_length), PlainSerializer(lambda metres: units.show_length(metres, 12))

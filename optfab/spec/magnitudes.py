@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optfab import units
+from optfab.error_kinds import KINDS, Kind
 from optfab.problems import UserError, unknown
-from optfab.spec.tolerances import KINDS, Kind
 
 if TYPE_CHECKING:
     from optfab.spec.model import Spec
@@ -77,6 +77,16 @@ def describe(spec: "Spec", stack: str, kind: Kind, size: float, plate: int = 0, 
         "signal": lambda: [*times("%", "%"), *times("e", " e")],
     }
     return " = ".join(ways[kind.quantity]())
+
+
+def spell(spec: "Spec", stack: str, error: str, sizes: Values, axis: int | None = None) -> str:
+    """The largest of an error's magnitudes in words, along one axis or any."""
+    shown = sizes if axis is None else np.where(np.arange(sizes.shape[1]) == axis, sizes, -1)
+    plate, column = map(int, np.unravel_index(shown.argmax(), shown.shape))
+    even = np.ptp(sizes[:, axis]) <= 1e-9 * sizes.max()
+    return ("" if even else "up to ") + describe(
+        spec, stack, KINDS[error], sizes[plate, column], plate, column
+    )
 
 
 def _units(spec: "Spec", stack: str, kind: Kind, plate: int, axis: int) -> tuple[units.Units, float]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from optfab import limits
+from optfab.error_kinds import KINDS, kind_of
 from optfab.problems import UserError
 from optfab.spec.fields import Length, Lower, Table
 from optfab.spec.layout import Layout
@@ -16,7 +17,6 @@ from optfab.spec.process import Process, Staircase
 from optfab.spec.slm import Slm
 from optfab.spec.speckle import Speckle
 from optfab.spec.tables import Camera, Data, Detectors, Discriminator, Optics, Source, Training
-from optfab.spec.tolerances import KINDS, kind_of
 from optfab.units import Scale, show_length
 
 
@@ -98,14 +98,24 @@ class Spec(Table):
                     f"process.substrate is {show_length(self.process.substrate)} thick, and doesn't fit a gap of "
                     f"{show_length(narrowest)}. Widen the gaps, or thin the substrate."
                 )
-        if self.family != "masks" and any(a > b for a, b in zip(self.data.size, self.optics.pixels, strict=True)):
-            raise UserError(f"data.size {list(self.data.size)} doesn't fit optics.pixels {list(self.optics.pixels)}.")
+        if self.family != "masks" and any(
+            a > b for a, b in zip(self.data.size, self.optics.pixels, strict=True)
+        ):
+            raise UserError(
+                f"data.size {list(self.data.size)} doesn't fit optics.pixels {list(self.optics.pixels)}."
+            )
         if (beams := math.prod(self.source.grid) * len(self.source.modes)) > limits.BEAMS:
-            raise UserError(f"source.grid and source.modes make {beams} beams, and the limit is {limits.BEAMS}.")
+            raise UserError(
+                f"source.grid and source.modes make {beams} beams, and the limit is {limits.BEAMS}."
+            )
         if not 1 <= self.source.waist[1] / self.source.waist[0] <= 10:
-            raise UserError("source.waist must run from the narrowest to the widest, at most 10 times as wide.")
+            raise UserError(
+                "source.waist must run from the narrowest to the widest, at most 10 times as wide."
+            )
         if (self.camera.power is None) != (self.camera.exposure is None):
             raise UserError("Give both camera.power and camera.exposure, or neither.")
+        if len(self.training.smoothing) not in (1, self.optics.plates):
+            raise UserError(f"training.smoothing needs one number, or one for each of the {self.optics.plates} plates.")
         for name in self.training.skip_errors:
             kind_of(name)
         spec_limits(self, self.working[0])
@@ -117,9 +127,13 @@ class Spec(Table):
         size, corners = self.detectors.size, self.detectors.corners
         for number, (top, left) in enumerate(corners):
             if not (0 <= top <= rows - size and 0 <= left <= columns - size):
-                raise UserError(f"The {size} px detector at [{top}, {left}] lies outside the {rows}×{columns} frame.")
+                raise UserError(
+                    f"The {size} px detector at [{top}, {left}] lies outside the {rows}×{columns} frame."
+                )
             if any(abs(top - y) < size and abs(left - x) < size for y, x in corners[:number]):
-                raise UserError(f"The {size} px detector at [{top}, {left}] overlaps another. Change [detectors].")
+                raise UserError(
+                    f"The {size} px detector at [{top}, {left}] overlaps another. Change [detectors]."
+                )
 
 
 def _geometry(table: str, values: Optics | Discriminator) -> Geometry:

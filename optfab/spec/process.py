@@ -64,7 +64,11 @@ class Process(Table):
         base = MATERIALS[self.material]
         if own is not None:
             base = Material(f"a material of index {own:g}", "the spec", (0, math.inf), lambda _: own)
-        given = {"extinction": self.extinction, "thermo_optic": self.thermo_optic, "expansion": self.expansion}
+        given = {
+            "extinction": self.extinction,
+            "thermo_optic": self.thermo_optic,
+            "expansion": self.expansion,
+        }
         return Material(**{**vars(base), **{key: value for key, value in given.items() if value is not None}})
 
     def contrast(self, wavelength: float) -> float:

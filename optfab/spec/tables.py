@@ -128,18 +128,22 @@ class Training(Table):
     """The weight of the warm start's loss beside the adversarial one."""
     light: Weight = 0.02
     """The weight of −log(efficiency) in the loss."""
+    structure: Weight = 0.0
+    """The weight of 1 − SSIM against the target in a generator's loss."""
     discriminator_steps: Steps = 0
     """Steps that the discriminator takes alone before the contest."""
     discriminator_rate: Rate = 5e-4
     """Adam's rate for the discriminator."""
     discriminator_repeats: Annotated[int, Field(ge=1, le=100)] = 2
     """Discriminator steps to each generator step."""
-    smoothing: Annotated[float, Field(ge=0, le=100)] = 0.0
-    """Keep the plates smooth over this many pixels (a Gaussian's σ)."""
+    smoothing: Annotated[tuple[Annotated[float, Field(ge=0, le=1000)], ...], OneOrMany] = (0.0,)
+    """Keep the plates smooth over this many pixels (a Gaussian's σ): one number, or one for each plate."""
     oversample: Oversample | None = None
     """Samples per pixel and axis while training, if not optics.oversample."""
     quantize: bool = False
     """Train through the quantization and absorption of the process."""
+    settle: bool = False
+    """Fix a GAN's pixels on their levels bit by bit during the contest, so that the rest cancel the rounding."""
     robust: bool = False
     """Draw the errors of [tolerances] at every step."""
     margin: Weight = 1.0

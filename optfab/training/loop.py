@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,15 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from optfab.design import Design
+from optfab.error_kinds import kind_of
 from optfab.errors import draw, perturb, ready_for
 from optfab.families import FAMILIES
 from optfab.families.base import Objective, Stage, Step
-from optfab.levels import quantize
+from optfab.levels import quantize, settle
 from optfab.problems import UserError
 from optfab.progress import Progress, silent
 from optfab.spec import Spec
 from optfab.spec.magnitudes import spec_limits
-from optfab.spec.tolerances import kind_of
 
 Realise = Callable[[Design, Stage, float, Sequence[int]], Design]
 """From the ideal design, the stage, its progress and a random key to the build that the loss sees."""
@@ -64,8 +65,8 @@ def untrained(spec: Spec) -> Design:
 
 def assemble(design: Design, state: State, parameters: Mapping[str, Tensor]) -> Design:
     """The ideal design that these parameters stand for."""
-    width = design.spec.training.smoothing
-    phases = {name: base + _smooth(parameters[name], width) for name, base in state.base.items()}
+    widths = dict.fromkeys(design.spec.working, design.spec.training.smoothing)
+    phases = {name: base + _smooth(parameters[name], widths.get(name, ())) for name, base in state.base.items()}
     return replace(design, phases=phases, weights={k: v for k, v in parameters.items() if k not in phases})
 
 
@@ -78,6 +79,8 @@ def as_specified(spec: Spec) -> Realise:
 
     def realise(design: Design, stage: Stage, progress: float, key: Sequence[int]) -> Design:
         design = design.with_oversample(training.oversample or spec.optics.oversample)
+        if stage.settles:
+            design = replace(settle(design, progress), built=True)
         design = ready_for(quantize(design) if training.quantize else design, limits)
         if stage.warm and training.warm_stride > 1 and progress < _COARSE:
             design = replace(design.with_oversample(1), stride=training.warm_stride)
@@ -122,7 +125,8 @@ def run(
         if stage.steps:
             state.milestones[stage.name] = {name: values.clone() for name, values in state.parameters.items()}
         state.stage, state.step, state.optimizers = state.stage + 1, 0, []
-    return assemble(design, state, state.parameters)
+    trained = assemble(design, state, state.parameters)
+    return settle(trained, 1) if stages[-1].settles else trained
 
 
 def _descend(
@@ -162,14 +166,19 @@ def _descend(
     return figures
 
 
-def _smooth(values: Tensor, width: float) -> Tensor:
-    if not width:
+def _smooth(values: Tensor, widths: Sequence[float]) -> Tensor:
+    """Each plate of [plates, y, x] blurred by its own σ, or all by one."""
+
+    def blurred(plate: Tensor, width: float) -> Tensor:
+        down, across = (_blur(size, width, plate.device) for size in plate.shape)
+        return down @ plate @ across.T
+
+    if not any(widths):
         return values
-    down, across = (_blur(size, width, values.device) for size in values.shape[-2:])
-    return down @ values @ across.T
+    return torch.stack([blurred(plate, width) if width else plate for plate, width in zip(values, cycle(widths))])
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def _blur(size: int, width: float, device: torch.device) -> Tensor:
     """A Gaussian blur along one axis, as a matrix whose rows add up to 1."""
     apart = (torch.arange(size, device=device)[:, None] - torch.arange(size, device=device)) / width

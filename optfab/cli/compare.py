@@ -1,0 +1,27 @@
+"""`optfab compare`."""
+
+from typing import Any
+
+import click
+
+from optfab.cli import output, study
+
+
+@click.command("compare")
+@click.argument("designs", nargs=-1, required=True)
+@click.option(
+    "--shift", default="0.5px,1px,2px,3px", metavar="LIST", show_default=True, help="± limits to try."
+)
+@click.option("--trials", type=int, default=40, metavar="N", show_default=True, help="Trials for each shift.")
+@click.option("--fid/--no-fid", default=True, help="Take each design's FID.  [default: fid]")
+@study.common
+def command(designs: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Show designs' quality against the shift that they tolerate."""
+    from optfab.jobs.compare import compare
+    from optfab.reporting.comparison import table
+
+    with output.progress() as progress:
+        result = compare(designs, progress=progress, **given)
+    found = table(result.summary["designs"])
+    lines = result.summary["verdict"], "", output.table(found.rows, found.columns), ""
+    output.finish(as_json, result.summary, *lines, f"Report: {result.path / 'report.html'}")

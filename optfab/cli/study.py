@@ -1,0 +1,65 @@
+"""Options that the Monte-Carlo commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from optfab.cli import options
+
+
+def words(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    """A repeated option's comma lists as one list."""
+    return tuple(word.strip() for value in values for word in value.split(",") if word.strip())
+
+
+def _all(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+common = _all(
+    click.option(
+        "--pass",
+        "pass_rule",
+        metavar="RULE",
+        help='What a good build is: "ssim>=0.8, efficiency>=0.5*nominal".',
+    ),
+    click.option(
+        "--inputs", type=int, metavar="N", help="Score this many inputs.  [default: all the fixed ones]"
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler."),
+    options.overrides,
+    options.out,
+    options.force,
+    options.seed,
+    options.device,
+    options.as_json,
+)
+
+builds = _all(
+    click.option(
+        "--distribution",
+        type=click.Choice(["normal", "uniform", "limits"], case_sensitive=False),
+        default="normal",
+        help="How errors are drawn within a limit.  [default: normal, with the limit at 2σ]",
+    ),
+    click.option("--stack", help="The stack that errs, such as discriminator.  [default: the working one]"),
+    click.option(
+        "--compensate",
+        multiple=True,
+        callback=words,
+        metavar="LIST",
+        help="Adjust each build: any of camera, refocus, gains, retrain.",
+    ),
+    click.option(
+        "--retrain-steps", type=click.IntRange(1, 10**6), default=100, show_default=True, metavar="N"
+    ),
+    click.option(
+        "--resume/--restart", default=True, help="Keep an interrupted run's trials.  [default: resume]"
+    ),
+)

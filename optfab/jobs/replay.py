@@ -1,0 +1,64 @@
+"""Run one trial of a tolerance report again, and show it."""
+
+import json
+from pathlib import Path
+
+from optfab import evaluation, files
+from optfab.design import Design, choose_device, load
+from optfab.files import REPORTS
+from optfab.jobs.tolerance import Report
+from optfab.problems import UserError
+from optfab.records import to_json
+from optfab.reporting.render import write_report
+from optfab.reporting.tolerance import replay_document
+from optfab.tolerancing.journal import fingerprint
+from optfab.tolerancing.rig import set_up
+from optfab.tolerancing.studies import plan
+
+
+def replay(
+    report: str | Path,
+    trial: int,
+    *,
+    design: str | Path | Design | None = None,
+    out: Path | str | None = None,
+    force: bool = False,
+    device: str | None = None,
+) -> Report:
+    """Trial number `trial` of trials.csv in the folder `report`. Name the `design` only if it has moved."""
+    listing = Path(report, "summary.json")
+    try:
+        recipe = json.loads(files.read_text(listing, 2**28))["replay"]
+        source, expected, overrides, asked, fitted = (
+            recipe[key] for key in ("design", "fingerprint", "overrides", "study", "rig")
+        )
+    except (json.JSONDecodeError, KeyError, TypeError):
+        raise UserError(f"{listing} is not the summary of a tolerance report.") from None
+    if design is None and source is None:
+        raise UserError("That report's design was never in a file. Name the design with --design.")
+    loaded = load(design or source, overrides).to(choose_device(device))
+    if fingerprint(loaded) != expected:
+        raise UserError(
+            f"{loaded.name} is not the design that {report} was made from. Name that one with --design."
+        )
+    study = plan(loaded.spec, evaluation.studied(loaded, fitted["stack"])[0], **asked)
+    if not 1 <= trial <= (count := study.trials * len(study.rows)):
+        raise UserError(f"{report} has trials 1 to {count}, not {trial}.")
+    place = files.target(REPORTS / f"{files.safe_name(loaded.name)}-trial-{trial}", out, force, folder=True)
+
+    row, number = divmod(trial - 1, study.trials)
+    rig, build = set_up(loaded, study.errors, **fitted), study.build(study.rows[row], number)
+    assembled = rig.assemble(build)
+    summary = {
+        "design": loaded.name,
+        "trial": trial,
+        "draws": build.columns(),
+        "scores": rig.scores(assembled),
+    }
+
+    def write(folder: Path) -> None:
+        write_report(replay_document(rig, assembled, build, summary), folder)
+        (folder / "summary.json").write_text(to_json(summary), "utf-8")
+
+    path = place.publish(write)
+    return Report(path, {"path": path, **summary})

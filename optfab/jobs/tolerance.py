@@ -1,0 +1,132 @@
+"""Monte-Carlo tolerancing."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from optfab import design_file, evaluation, files
+from optfab.design import Design, choose_device, load
+from optfab.files import REPORTS
+from optfab.problems import unknown
+from optfab.progress import Progress, silent
+from optfab.records import to_json
+from optfab.reporting import tolerance as report
+from optfab.reporting.render import write_report
+from optfab.spec import Overrides
+from optfab.tolerancing import analysis
+from optfab.tolerancing.budget import Search
+from optfab.tolerancing.journal import fingerprint
+from optfab.tolerancing.rig import set_up
+from optfab.tolerancing.rules import parse_rule
+from optfab.tolerancing.sensitivity import sensitivity as rank_errors
+from optfab.tolerancing.studies import Magnitudes, plan
+from optfab.tolerancing.sweep import sweeping
+
+FID_CHOICES = ("median", "all", "none")
+
+
+@dataclass(frozen=True)
+class Report:
+    """A report's folder, and what its summary.json holds."""
+
+    path: Path
+    summary: Mapping[str, Any]
+
+
+def tolerance(
+    design: str | Path | Design | None = None,
+    *,
+    errors: Magnitudes | None = None,
+    layers: str | int | None = None,
+    trials: int | None = None,
+    distribution: str = "normal",
+    pass_rule: str | None = None,
+    fid: str = "median",
+    stack: str | None = None,
+    inputs: int | None = None,
+    compensate: Sequence[str] = (),
+    retrain_steps: int = 100,
+    sensitivity: bool = True,
+    scheduler: str | None = None,
+    resume: bool = True,
+    out: Path | str | None = None,
+    force: bool = False,
+    seed: int = 0,
+    device: str | None = None,
+    overrides: Overrides = (),
+    progress: Progress = silent,
+) -> Report:
+    """Build the design many times with `errors`, such as `{"shift": "1px"}`, and report how many builds are good.
+
+    With `layers`, such as "1-5", so many plates get one error at exactly its magnitude. Without, every plate gets
+    every error within its limit. With no errors, the spec's [tolerances] apply.
+    """
+    if fid not in FID_CHOICES:
+        raise unknown("choice for --fid", fid, FID_CHOICES)
+    source = design if isinstance(design, Design) else design_file.find(design)
+    loaded = load(source, overrides).to(choose_device(device))
+    asked: dict[str, Any] = {"errors": dict(errors or {}), "layers": None if layers is None else str(layers)}
+    asked |= {"trials": trials, "seed": seed, "distribution": distribution}
+    study = plan(loaded.spec, evaluation.studied(loaded, stack)[0], **asked)
+    place = files.target(REPORTS / f"{files.safe_name(loaded.name)}-tolerance", out, force, folder=True)
+    fitted: dict[str, Any] = {
+        "stack": stack,
+        "inputs": inputs,
+        "compensators": compensate,
+        "retrain_steps": retrain_steps,
+    }
+    rig = set_up(loaded, study.errors, with_fid=fid == "all", **fitted)
+    rule = parse_rule(pass_rule, rig.nominal)
+
+    with sweeping(rig, place.path.parent, scheduler, progress, resume) as sweep:
+        scores = sweep.run("trials", study.builds(), study.trials * len(study.rows))
+        progress("scoring the error-free build", 0, 1)
+        summary = analysis.basis(rig, rule, study.errors, fid != "none")
+        progress("scoring the error-free build", 1, 1)
+        rows = analysis.summarise(sweep, study, rule, scores, summary["nominal"].get("fid") is not None)
+        summary |= {"distribution": None if study.by_layers else distribution, "seed": seed, "rows": rows}
+        weakest = min(range(len(rows)), key=lambda number: rows[number]["yield"])
+        if not study.by_layers:
+            summary |= {key: value for key, value in rows[weakest].items() if key.startswith("yield")}
+            if sensitivity:
+                summary["sensitivity"] = rank_errors(sweep, study.rows[weakest].limits, seed)
+        if rows[weakest]["yield"] < analysis.WANTED_YIELD and not compensate:
+            search = Search(sweep, rule, seed, distribution)
+            summary["survives"] = analysis.survivable(search, study.rows[weakest].limits)
+        stored = None if isinstance(source, Design) else source
+        summary["replay"] = {
+            "design": stored,
+            "fingerprint": fingerprint(loaded),
+            "study": asked,
+            "rig": fitted,
+        }
+        summary["replay"]["overrides"] = overrides
+        findings = analysis.Findings(rig, study, rule, scores, summary)
+        summary["verdict"] = report.verdict(findings)
+
+        def write(folder: Path) -> None:
+            _write_trials(findings, folder / "trials.csv")
+            write_report(report.document(findings), folder)
+            (folder / "summary.json").write_text(to_json(summary), "utf-8")
+
+        path = place.publish(write)
+    return Report(path, {"path": path, **summary})
+
+
+def _write_trials(findings: analysis.Findings, path: Path) -> None:
+    """One line for each trial. Its draws are made again as it is written, so that they are never all in memory."""
+    study, passed = findings.study, findings.rule.passes(findings.scores)
+    labels = ("layers", "error", "magnitude", "axis")
+    draws = {name: 0.0 for row in study.rows for name in study.build(row, 0).columns()}
+    with path.open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(["trial", "row", *labels, *draws, *findings.scores.columns, "passed"])
+        for number, (build, scores) in enumerate(
+            zip(study.builds(), findings.scores.to_numpy(), strict=True)
+        ):
+            row = number // study.trials
+            label = [findings.summary["rows"][row][key] for key in labels]
+            numbers = (f"{value:.9g}" for value in (*(draws | build.columns()).values(), *scores))
+            table.writerow([number + 1, row + 1, *label, *numbers, int(passed[number])])

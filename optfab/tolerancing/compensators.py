@@ -1,0 +1,145 @@
+"""What a user can adjust once a build stands on the bench. Each is tuned on inputs apart from those scored."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from optfab import evaluation
+from optfab.design import Design
+from optfab.errors import Build, perturb
+from optfab.families import FAMILIES
+from optfab.families.base import Observation, Probe, Stage
+from optfab.levels import quantize
+from optfab.problems import UserError, unknown
+from optfab.spec.magnitudes import Values
+from optfab.training import loop
+
+_MOST_INPUTS = 256
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The compensators to use, and the inputs that they are tuned on. `stage` is what retraining runs."""
+
+    names: tuple[str, ...]
+    ideal: Design
+    stacks: tuple[str, ...]
+    probe: Probe
+    reference: Observation
+    stage: Stage | None
+
+    def cost(self, design: Design) -> float:
+        """Smooth where accuracy is not: 1 − SSIM, or a classifier's cross-entropy."""
+        seen = evaluation.observe(design, self.probe)
+        if seen.signals is None:
+            return 1 - evaluation.trial_scores(seen, self.reference)["ssim"]
+        return self.confusion(seen.signals)
+
+    def confusion(self, signals: Tensor) -> float:
+        assert self.reference.labels is not None
+        shares = signals / (signals.sum(1, keepdim=True) + 1e-12)
+        return cross_entropy(shares / self.ideal.spec.training.temperature, self.reference.labels).item()
+
+    def adjusted(self, design: Design, **changes: object) -> Design:
+        for stack in self.stacks:
+            design = design.with_bench(stack, **changes)
+        return design
+
+
+def _retrain(tuning: Tuning, flawed: Design, build: Build) -> Design:
+    """New plates, trained on from the design with this build's errors known."""
+    assert tuning.stage is not None
+
+    def realise(design: Design, *_: object) -> Design:
+        return perturb(quantize(design), build, tuning.stacks)
+
+    with torch.enable_grad():
+        retrained = realise(
+            loop.run(tuning.ideal, [tuning.stage], loop.State.starting_at(tuning.ideal), realise)
+        )
+    return min(flawed, retrained, key=tuning.cost)
+
+
+def _camera(tuning: Tuning, flawed: Design, build: Build) -> Design:
+    """Move the camera, or the detectors, sideways."""
+    shifts = build.values.get("shift", np.zeros((1, 1, 2)))[:, 0]
+    step = max(flawed.spec.optics.pitch, float(abs(shifts).max()) / 2)
+    return _best(tuning, 2, lambda move: tuning.adjusted(flawed, camera_offset=tuple((move * step).tolist())))
+
+
+def _refocus(tuning: Tuning, flawed: Design, build: Build) -> Design:
+    """Move the camera along z."""
+    gap = flawed.spec.stacks[tuning.stacks[-1]].gaps[-1]
+    return _best(
+        tuning, 1, lambda move: tuning.adjusted(flawed, refocus=gap * float(np.tanh(move[0] / 25)) / 2)
+    )
+
+
+def _gains(tuning: Tuning, flawed: Design, build: Build) -> Design:
+    """Give each detector a gain of its own, held near 1 so that a few inputs can't pull it far."""
+    signals = evaluation.observe(flawed, tuning.probe).signals
+    assert signals is not None
+
+    def cost(logs: Values) -> float:
+        return (
+            tuning.confusion(signals.double() * signals.new_tensor(logs, dtype=torch.float64).exp())
+            + logs @ logs / 10
+        )
+
+    return tuning.adjusted(flawed, gains=np.exp(minimize(cost, np.zeros(signals.shape[1])).x))
+
+
+COMPENSATORS: dict[str, Callable[[Tuning, Design, Build], Design]] = {  # in the order that they are used
+    "retrain": _retrain,
+    "camera": _camera,
+    "refocus": _refocus,
+    "gains": _gains,
+}
+
+
+def compensate(tuning: Tuning, flawed: Design, build: Build) -> Design:
+    for name in tuning.names:
+        flawed = COMPENSATORS[name](tuning, flawed, build)
+    return flawed
+
+
+def tuning_for(ideal: Design, stack: str | None, names: Sequence[str], retrain_steps: int) -> Tuning:
+    """Prepare these compensators, or say why one doesn't suit the design."""
+    wanted = [name.strip().lower() for name in names]
+    for name in wanted:
+        if name not in COMPENSATORS:
+            raise unknown("compensator", name, COMPENSATORS)
+    built, stacks = quantize(ideal), evaluation.studied(ideal, stack)
+    probe = evaluation.fixed_inputs(built, stack=stack, purpose="tune")
+    if probe.count > _MOST_INPUTS:
+        probe = evaluation.fixed_inputs(built, _MOST_INPUTS, stack=stack, purpose="tune")
+    if "gains" in wanted and not probe.classes:
+        raise UserError(
+            "Only a classifier or a discriminator has detector gains. Leave 'gains' out of --compensate."
+        )
+    stage = _retraining(ideal, stacks, retrain_steps) if "retrain" in wanted else None
+    ordered = tuple(name for name in COMPENSATORS if name in wanted)
+    return Tuning(ordered, ideal, stacks, probe, evaluation.observe(built, probe), stage)
+
+
+def _retraining(ideal: Design, stacks: tuple[str, ...], steps: int) -> Stage:
+    """The first objective that trains the studied plates, with a rate that decays."""
+    for stage in FAMILIES[ideal.spec.family].stages(ideal):
+        for objective in stage.objectives:
+            if stacks[0] in objective.parameters:
+                return Stage("retraining", steps, [replace(objective, repeats=1, decay=True)])
+    raise UserError(f"Nothing trains the stack '{stacks[0]}'. Leave 'retrain' out of --compensate.")
+
+
+def _best(tuning: Tuning, knobs: int, setting: Callable[[Values], Design]) -> Design:
+    """The best setting that a short simplex search finds, starting from none, in steps of about 1."""
+    simplex = np.vstack([np.zeros(knobs), np.eye(knobs)])
+    options = {"initial_simplex": simplex, "maxfev": 14 * knobs, "xatol": 0.05, "fatol": 1e-3}
+    return setting(
+        minimize(lambda move: tuning.cost(setting(move)), simplex[0], method="Nelder-Mead", options=options).x
+    )

@@ -1,0 +1,79 @@
+"""Finished trials, kept on disk until the report is written, so that an interrupted sweep resumes."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TextIO
+
+from optfab.design import Design
+from optfab.error_kinds import KINDS
+from optfab.errors import Build
+from optfab.tolerancing.rig import Rig
+
+_REMEMBERED = 4096  # trials of this run kept in memory, for builds that come up again
+
+
+def fingerprint(design: Design) -> str:
+    """Changes whenever the design's numbers do."""
+    digest = hashlib.sha256()
+    for name, values in sorted({**design.phases, **design.weights}.items()):
+        digest.update(name.encode() + values.cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def identity(build: Build) -> str:
+    """Equal for builds with equal errors. The key matters only where it draws noise."""
+    noisy = any(KINDS[error].sigma for error in build.values)
+    errors = sorted((error, (values + 0.0).tolist()) for error, values in build.values.items())
+    return hashlib.sha256(repr((errors, build.key if noisy else None)).encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Journal:
+    known: dict[str, dict[str, float]]
+    file: TextIO
+
+    def add(self, name: str, scores: dict[str, float]) -> None:
+        self.file.write("\n" + json.dumps([name, scores]))  # a line torn by a kill stays apart from the next
+        self.file.flush()
+        if len(self.known) < _REMEMBERED:
+            self.known[name] = scores
+
+
+@contextmanager
+def opened(rig: Rig, folder: Path, resume: bool) -> Iterator[Journal]:
+    """The journal of this rig, in `folder`. It is removed if the block ends without an exception."""
+    tuning = rig.tuning and (rig.tuning.names, rig.tuning.stage and rig.tuning.stage.steps)
+    nominal = {name: round(value, 5) for name, value in rig.nominal.items()}  # these show a change of data
+    facts = (
+        version("optfab"),
+        fingerprint(rig.ideal),
+        rig.ideal.spec,
+        rig.stacks,
+        rig.probe.count,
+        tuning,
+        nominal,
+    )
+    path = folder / f".trials-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}.jsonl"
+    known = {}
+    if resume and path.exists():
+        with path.open(encoding="utf-8", errors="replace") as lines:
+            for line in lines:
+                with suppress(ValueError, TypeError):
+                    name, scores = json.loads(line)
+                    known[name] = dict(scores)
+        logging.getLogger(__name__).info("Resuming: %d trials of an interrupted run are kept.", len(known))
+    folder.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8") as file:
+        try:
+            yield Journal(known, file)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(
+                "The finished trials are kept: run the same command again to go on."
+            ) from None
+    path.unlink(missing_ok=True)

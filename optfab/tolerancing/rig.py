@@ -1,0 +1,70 @@
+"""One trial: evaluate(perturb(quantize(design))), with compensators if asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from optfab import evaluation
+from optfab.design import Design
+from optfab.errors import Build, perturb, ready_for
+from optfab.families.base import Observation, Probe
+from optfab.levels import quantize
+from optfab.problems import UserError
+from optfab.tolerancing.compensators import Tuning, compensate, tuning_for
+
+BEFORE = "_before"  # ends the names of scores taken before the compensators
+
+
+@dataclass(frozen=True)
+class Rig:
+    """All that stays fixed from trial to trial. `reference` is what the error-free build does with `probe`."""
+
+    ideal: Design
+    built: Design
+    stacks: tuple[str, ...]
+    probe: Probe
+    reference: Observation
+    nominal: dict[str, float]
+    tuning: Tuning | None = None
+    with_fid: bool = False
+
+    def assemble(self, build: Build) -> Design:
+        """The build as it is scored: with its errors, and then its compensators."""
+        flawed = perturb(self.built, build, self.stacks)
+        return flawed if self.tuning is None else compensate(self.tuning, flawed, build)
+
+    def scores(self, design: Design) -> dict[str, float]:
+        scores = evaluation.trial_scores(evaluation.observe(design, self.probe), self.reference)
+        if self.with_fid:
+            realism = evaluation.realism(design, self.probe)
+            if realism.get("fid") is None:
+                raise UserError(
+                    f"--fid all can't be met. {realism.get('fid_note', 'Only generators have a FID.')}"
+                )
+            scores |= realism
+        return scores
+
+    def trial(self, build: Build) -> dict[str, float]:
+        scores = self.scores(self.assemble(build))
+        if self.tuning is not None:
+            before = self.scores(perturb(self.built, build, self.stacks))
+            scores |= {name + BEFORE: value for name, value in before.items()}
+        return scores
+
+
+def set_up(
+    design: Design,
+    errors: Sequence[str],
+    *,
+    stack: str | None = None,
+    inputs: int | None = None,
+    compensators: Sequence[str] = (),
+    retrain_steps: int = 100,
+    with_fid: bool = False,
+) -> Rig:
+    """A rig for studying these errors on the design as built."""
+    ideal = ready_for(design, errors)
+    built, stacks = quantize(ideal), evaluation.studied(design, stack)
+    probe = evaluation.fixed_inputs(built, inputs, stack=stack)
+    tuning = tuning_for(ideal, stack, compensators, retrain_steps) if compensators else None
+    rig = Rig(ideal, built, stacks, probe, evaluation.observe(built, probe), {}, tuning, with_fid)
+    return replace(rig, nominal=rig.scores(built))

@@ -1,0 +1,50 @@
+"""Each error alone, on each plate, at both its limits."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from optfab.error_kinds import KINDS
+from optfab.errors import Build, flawless
+from optfab.spec.magnitudes import Limits, describe
+from optfab.tolerancing.rules import headline
+from optfab.tolerancing.sweep import Sweep
+
+
+def sensitivity(sweep: Sweep, limits: Limits, seed: int) -> dict[str, Any]:
+    """The change in the headline metric from each single error, worst first, and the root-sum-square estimate.
+
+    The estimate is the error-free score less √Σ (Δ₊² + Δ₋²) / 2.
+    """
+    rig, spec = sweep.rig, sweep.rig.built.spec
+    metric, items, builds = headline(rig.nominal), [], []
+    for error, zeros in flawless(spec, limits).items():
+        kind = KINDS[error]
+        for plate, part, axis in np.ndindex(zeros.shape):
+            if not (size := float(limits[error][plate, axis])):
+                continue
+            for sign in (1, 1) if kind.sigma else (-1, 1):
+                values = zeros.copy()
+                values[plate, part, axis] = sign * size
+                builds.append(Build({error: values}, (seed,)))
+            items.append(
+                {
+                    "error": kind.name,
+                    "plate": plate + 1 if kind.per_plate else None,
+                    "mask": part + 1 if zeros.shape[1] > 1 else None,
+                    "axis": kind.axes[axis] or None,
+                    "limit": size,
+                    "words": describe(spec, rig.stacks[0], kind, size, plate, axis),
+                }
+            )
+    if not builds:
+        return {}
+    changes = (
+        sweep.run("sensitivity", builds, len(builds))[metric].to_numpy().reshape(-1, 2) - rig.nominal[metric]
+    )
+    for item, (low, high) in zip(items, changes, strict=True):
+        item |= {"change_at_minus": low, "change_at_plus": high}
+    ranked = [items[number] for number in changes.min(1).argsort(kind="stable")]
+    estimate = rig.nominal[metric] - math.sqrt((changes**2).mean(1).sum())
+    return {"metric": metric, "ranked": ranked, "root_sum_square": estimate}

@@ -1,0 +1,119 @@
+"""The one sweep loop, on this machine's cores or on a Dask cluster."""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from optfab.errors import Build
+from optfab.optics.threads import spread, workers
+from optfab.problems import UserError
+from optfab.progress import Progress, silent
+from optfab.tolerancing import journal
+from optfab.tolerancing.rig import Rig
+
+Scores = dict[str, float]
+Runner = Callable[[Sequence[Build]], Iterable[tuple[int, Scores]]]
+"""Gives each build's position and scores, in any order."""
+
+_PLANNED = 1024  # builds in memory at a time
+_SMALL = 2**18  # samples a plane, up to which each core takes trials of its own
+
+
+@dataclass(frozen=True)
+class Sweep:
+    rig: Rig
+    runner: Runner
+    journal: journal.Journal
+    progress: Progress
+
+    def run(self, task: str, builds: Iterable[Build], count: int) -> pd.DataFrame:
+        """One row of scores for each of the `count` builds. Equal builds, and those in the journal, run once."""
+        table, names, done = np.empty(0), list[str](), 0
+        remaining = enumerate(builds)
+
+        def record(numbers: Sequence[int], scores: Scores) -> None:
+            nonlocal table, names, done
+            if not names:
+                table, names = np.empty((count, len(scores))), list(scores)
+            table[numbers] = [scores[name] for name in names]
+            done += len(numbers)
+            self.progress(task, done, count)
+
+        while planned := list(islice(remaining, _PLANNED)):
+            waiting: dict[str, tuple[Build, list[int]]] = {}
+            for number, build in planned:
+                if (name := journal.identity(build)) in self.journal.known:
+                    record([number], self.journal.known[name])
+                else:
+                    waiting.setdefault(name, (build, []))[1].append(number)
+            order = list(waiting)
+            for position, scores in self.runner([build for build, _ in waiting.values()]):
+                self.journal.add(order[position], scores)
+                record(waiting[order[position]][1], scores)
+        return pd.DataFrame(table, columns=names)
+
+
+@contextmanager
+def sweeping(
+    rig: Rig, folder: Path, scheduler: str | None = None, progress: Progress = silent, resume: bool = True
+) -> Iterator[Sweep]:
+    """A sweep that keeps its journal in `folder` until the block ends well."""
+    runs = nullcontext(_local(rig)) if scheduler is None else _cluster(rig, scheduler)
+    with runs as runner, journal.opened(rig, folder, resume) as kept:
+        yield Sweep(rig, runner, kept, progress)
+
+
+def _local(rig: Rig) -> Runner:
+    small = math.prod(rig.built.stack(rig.stacks[0]).shape) <= _SMALL and rig.built.device.type == "cpu"
+    at_once = 2 * workers() if small and not rig.with_fid else 1
+
+    def run(builds: Sequence[Build]) -> Iterator[tuple[int, Scores]]:
+        for start in range(0, len(builds), at_once):
+            yield from enumerate(spread(rig.trial, builds[start : start + at_once]), start)
+
+    return run
+
+
+@contextmanager
+def _cluster(rig: Rig, address: str) -> Iterator[Runner]:
+    try:
+        import cloudpickle
+        from distributed import Client, KilledWorker, as_completed
+    except ImportError:
+        raise UserError(
+            '--scheduler needs Dask. Install optfab with its extra: pip install ".[cluster]".'
+        ) from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"No Dask scheduler answers at {address}: {error}. Start one with `dask scheduler`."
+        ) from None
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        if not client.nthreads():
+            logging.getLogger(__name__).info("Waiting for workers to join %s.", address)
+        # As a task, and not scattered, the rig can be made again when the worker that holds it dies.
+        shared = client.submit(cloudpickle.loads, cloudpickle.dumps(rig), pure=False)
+
+        def run(builds: Sequence[Build]) -> Iterator[tuple[int, Scores]]:
+            futures = {
+                client.submit(Rig.trial, shared, build, pure=False): n for n, build in enumerate(builds)
+            }
+            try:
+                for future in as_completed(futures, loop=client.loop):
+                    yield futures[future], future.result()
+            except (KilledWorker, ModuleNotFoundError) as error:
+                raise UserError(
+                    f"The workers can't run a trial: {error}. Each needs optfab, and memory."
+                ) from None
+
+        yield run

@@ -1,0 +1,117 @@
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from optfab import spec
+from optfab.error_kinds import KINDS
+from optfab.problems import UserError
+from optfab.spec.magnitudes import describe, limit
+
+CLEAN = """family = "classifier"
+
+[optics]
+wavelength = "0.75 mm"
+pitch = "400 um"
+pixels = [200, 200]
+plates = 2
+gaps = ["0 mm", "30 mm", "60 mm"]
+
+[detectors]
+size = 13
+corners = [[94, 44], [123, 53]]
+
+[process]
+index = 1.7227
+"""
+
+
+@pytest.mark.parametrize("name", spec.presets())
+def test_a_preset_survives_being_stored(name):
+    preset = spec.read(name)
+    assert preset.name == name
+    assert spec.parse(preset.model_dump(mode="json", exclude_none=True)) == preset
+
+
+def test_the_default_has_the_papers_geometry():
+    preset = spec.read("mnist-gan")
+    assert preset.stacks == dict.fromkeys(("generator", "discriminator"), spec.Geometry((200, 200), 5, (62e-6,) * 6))
+    assert (preset.optics.pitch, preset.data.size, preset.detectors.size) == (775e-9, (56, 56), 20)
+    assert preset.source.waist == pytest.approx((25 * 1550e-9, 35 * 1550e-9))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "My THz classifier\n\n" + CLEAN,
+        CLEAN.replace("400 um", "400µm").replace("0.75 mm", "0,75MM"),
+        CLEAN.replace("400 um", "400 μm").replace(" = ", "\t=   "),
+        CLEAN.replace("[optics]", "[Optics]").replace("pitch", "Pitch").replace("classifier", "Classifier"),
+    ],
+)
+def test_a_spec_as_people_save_it(text, tmp_path):
+    for folder, content in (("clean", CLEAN), ("mon dossier é", text)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.toml").write_bytes(content.encode())
+    assert spec.read(tmp_path / "mon dossier é" / "a.toml") == spec.read(tmp_path / "clean" / "a.toml")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("optics.wavelenght=1um", "Did you mean 'wavelength'"),
+        ("optic.plates=2", "Did you mean 'optics'"),
+        ("optics.pitch=775", "optics.pitch.*needs a unit"),
+        ("optics.gaps=[1um,2um]", "5 plates need 6"),
+        ("optics.gaps=-1um", "optics.gaps"),
+        ("optics.pixels=100000", "optics.pixels.*8192"),
+        ("optics.plates=true", "true or false"),
+        ("optics.wavelength=1mm", "fused-silica is known from"),
+        ("process.levels=1", "process.levels"),
+        ("process.material=glass", "Unknown material"),
+        ("process.substrate=500um", "doesn't fit a gap"),
+        ("data.size=300", "doesn't fit"),
+        ("detectors.corners=[[0,0],[5,5]]", "overlaps"),
+        ("tolerances.tilt=2", "tilt.*needs a unit"),
+        ("tolerances.shift=[1px,2px]", "list of 5"),
+        ("family=gan", "Unknown family"),
+        ("plates", "key=value"),
+    ],
+)
+def test_a_mistake_is_named(change, cause):
+    with pytest.raises(UserError, match=cause):
+        spec.read("mnist-gan", [change])
+
+
+KEYS = [f"{table}.{key}" for table, keys in spec.read("mnist-gan").model_dump().items() if isinstance(keys, dict) for key in keys]
+VALUES = st.sampled_from(["0", "-1", "1e99", "[]", "[[]]", "[1,2,3]", "{a=1}", "true", "none", "1px", "nan", "1979-05-27"])
+
+
+@settings(max_examples=400)
+@given(st.sampled_from([*KEYS, *spec.Spec.model_fields]), VALUES | st.text(max_size=8))
+def test_any_override_is_taken_or_refused(key, value):
+    with suppress(UserError):
+        assert spec.read("mnist-gan", [f"{key}={value}"]).stacks
+
+
+def test_a_stored_design_can_change_its_process_but_not_its_optics():
+    printed = spec.read("thz-classifier")
+    assert spec.amend(printed, ["process.levels=256"]).staircase.count == 256
+    with pytest.raises(UserError, match=r"optics\.pitch can't change"):
+        spec.amend(printed, ["optics.pitch=1mm"])
+
+
+def test_magnitudes_by_plate_and_axis():
+    wide = spec.read("mnist-gan", ["optics.pixels=[100,200]", "optics.plates=2", "optics.gaps=[0um,40um,20um]"])
+
+    def sizes(error, value):
+        return limit(wide, "generator", KINDS[error], value)
+
+    np.testing.assert_allclose(sizes("shift", 0.05) / 775e-9, [[10, 5]] * 2)
+    np.testing.assert_allclose(sizes("shift", {"y": ["1px", "2px"]}) / 775e-9, [[0, 1], [0, 2]])
+    np.testing.assert_allclose(sizes("spacing", "1%"), [[0.4e-6], [0.2e-6]])
+    np.testing.assert_allclose(sizes("phase_noise", "10 nm"), 2 * np.pi * 0.44402 * 10 / 1550, rtol=1e-4)
+    assert describe(wide, "generator", KINDS["shift"], 7.75e-6) == "5% = 10 px = 7.75 µm"

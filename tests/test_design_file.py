@@ -1,0 +1,84 @@
+import json
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import optfab
+from optfab import design_file
+from optfab.design import save, stamp
+
+REFERENCES = sorted((Path(__file__).parent.parent / "designs" / "reference").glob("*.npz"))
+
+
+@pytest.fixture(scope="module")
+def stored(small_design, tmp_path_factory):
+    path = tmp_path_factory.mktemp("design") / "small.npz"
+    save(small_design(), path)
+    return path
+
+
+def rewritten(stored, path, edit):
+    arrays = dict(np.load(stored))
+    meta = json.loads(str(arrays["meta"]))
+    edit(meta, arrays)
+    np.savez(path, **arrays | {"meta": json.dumps(meta)})
+    return path
+
+
+def test_numpy_opens_it_and_it_comes_back_whole(stored, small_design):
+    made, loaded = small_design(), optfab.load(stored)
+    with np.load(stored, allow_pickle=False) as file:
+        assert json.loads(str(file["meta"]))["format_version"] == 1
+        assert (file["phase/generator"].dtype, file["phase/discriminator"].shape) == (np.float32, (2, 24, 24))
+    assert loaded.spec == made.spec
+    assert torch.equal(loaded.phases["generator"], made.phases["generator"])
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda meta, arrays: meta.update(format_version=2), "format version 2"),
+        (lambda meta, arrays: meta.pop("spec"), "damaged"),
+        (lambda meta, arrays: meta.update(spec=[1]), "damaged"),
+        (lambda meta, arrays: arrays.pop("phase/generator"), "phase/generator"),
+        (lambda meta, arrays: arrays["phase/generator"].fill(np.nan), "finite"),
+        (lambda meta, arrays: meta["spec"]["optics"].update(plates=3), "shape"),
+    ],
+)
+def test_a_bad_file_is_refused_by_name(stored, tmp_path, edit, cause):
+    with pytest.raises(optfab.UserError, match=f"bad.npz.*{cause}"):
+        optfab.load(rewritten(stored, tmp_path / "bad.npz", edit))
+
+
+@settings(max_examples=150)
+@given(st.floats(0, 1), st.integers(1, 255), st.booleans())
+def test_a_damaged_file_is_refused_or_unharmed(stored, where, flip, cut):
+    content, path = bytearray(stored.read_bytes()), stored.with_name("damaged.npz")
+    at = int(where**0.2 * (len(content) - 1))  # mostly near the end, where the archive's index is
+    content[at] ^= flip
+    path.write_bytes(content[:at] if cut else content)
+    with suppress(optfab.UserError):
+        assert torch.equal(optfab.load(path).phases["generator"], optfab.load(stored).phases["generator"])
+
+
+def test_the_latest_design_is_by_the_time_in_the_file(small_design, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(optfab.UserError, match="optfab train"):
+        design_file.find()
+    Path("designs").mkdir()
+    earlier, later = (replace(small_design(), provenance=stamp("test")) for _ in range(2))
+    save(later, Path("designs/a.npz"))
+    save(earlier, Path("designs/b.npz"))
+    assert (optfab.load().name, optfab.load("b").name) == ("a", "b")
+
+
+@pytest.mark.parametrize("path", REFERENCES, ids=lambda path: path.stem)
+def test_reference_designs_evaluate_from_any_folder(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert optfab.evaluate(path, inputs=4, fid=False).summary["efficiency"] > 0.01

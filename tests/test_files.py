@@ -1,0 +1,57 @@
+import errno
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from optfab import files
+from optfab.problems import UserError
+
+
+def text(content):
+    return lambda path: path.write_text(content)
+
+
+def folder_of(*names):
+    return lambda folder: [(folder / name).write_text(name) for name in names]
+
+
+def test_runs_at_once_each_get_a_name(tmp_path):
+    place = files.target(tmp_path / "a.txt")
+    with ThreadPoolExecutor(8) as pool:
+        paths = list(pool.map(lambda number: place.publish(text(str(number))), range(16)))
+    assert [path.read_text() for path in paths] == [str(number) for number in range(16)]
+    assert {path.name for path in tmp_path.iterdir()} == {"a.txt", *(f"a-{number}.txt" for number in range(2, 17))}
+
+
+def test_a_chosen_name_needs_force(tmp_path):
+    out = files.target(tmp_path / "default", tmp_path / "a.txt").publish(text("old"))
+    with pytest.raises(UserError, match="--force"):
+        files.target(tmp_path / "default", out)
+    assert files.target(tmp_path / "default", out, force=True).publish(text("new")).read_text() == "new"
+
+
+def test_force_replaces_only_what_optfab_put_in_a_folder(tmp_path):
+    out = files.target(tmp_path / "x", tmp_path / "out", folder=True).publish(folder_of("a", "stale"))
+    (out / "notes").write_text("mine")
+    files.target(tmp_path / "x", out, force=True, folder=True).publish(folder_of("a", "b"))
+    assert sorted(path.name for path in out.glob("[!.]*")) == ["a", "b", "notes"]
+
+
+@pytest.mark.parametrize("folder", [False, True])
+def test_a_full_disk_leaves_the_earlier_result_and_nothing_else(tmp_path, folder):
+    def half(path):
+        (path / "a" if folder else path).write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    out = files.target(tmp_path / "out", folder=folder).publish(folder_of("a") if folder else text("a"))
+    with pytest.raises(UserError, match="No space left"):
+        files.target(tmp_path / "x", out, force=True, folder=folder).publish(half)
+    assert list(tmp_path.iterdir()) == [out]
+    assert (out / "a" if folder else out).read_text() == "a"
+
+
+@pytest.mark.parametrize("name", ["../x", "<script>", "=1+1", "..", "-rf", "a/b\\c", "x" * 500])
+def test_any_name_is_one_plain_part_of_a_path(name, tmp_path):
+    safe = files.safe_name(name)
+    assert (tmp_path / safe).resolve().parent == tmp_path.resolve()
+    assert safe[0].isalnum() and len(safe) < 100

@@ -1,0 +1,83 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from optfab.levels import level_maps, nearest_levels, quantize, settle, with_levels
+from optfab.materials import MATERIALS
+from optfab.problems import UserError
+from optfab.spec.process import Process
+
+RESIN = Process(index=1.7227, layer_height="0.1 mm").staircase(0.75e-3)
+STAIRCASES = st.sampled_from([RESIN, *(Process(levels=count).staircase(1550e-9) for count in (2, 3, 8, 256, 65536))])
+
+
+def rounding(phases, staircase):
+    levels = nearest_levels(phases, staircase)
+    assert levels.min() >= 0 and levels.max() < staircase.count
+    return torch.angle(torch.exp(1j * (levels.double() * staircase.phase - phases.double())))
+
+
+def test_awkward_phases_get_valid_levels():
+    phases = torch.tensor([[[-math.pi, -1e-9, 0, math.tau - 1e-9, 7 * math.pi]]], dtype=torch.float64)
+    assert nearest_levels(phases, Process().staircase(1550e-9)).tolist() == [[[4, 0, 0, 0, 4]]]
+
+
+@given(STAIRCASES, st.integers(0, 99))
+def test_rounding_is_within_half_a_step_of_one_offset(staircase, seed):
+    errors = rounding(30 * torch.randn(1, 9, 9, generator=torch.Generator().manual_seed(seed)), staircase)
+    turn = torch.exp(1j * (errors - errors[0, 0, 0]))
+    assert staircase.count == 2 or turn.angle().max() - turn.angle().min() <= staircase.phase * 1.001
+
+
+@given(STAIRCASES, st.integers(0, 99))
+def test_levels_stay_where_they_are(staircase, seed):
+    levels = torch.randint(staircase.count, (2, 7, 7), generator=torch.Generator().manual_seed(seed)).int()
+    assert torch.equal(nearest_levels(levels.float() * staircase.phase, staircase), levels)
+
+
+def test_the_free_offset_removes_a_common_residue():
+    staircase = Process().staircase(1550e-9)
+    phases = (torch.arange(16.0).view(1, 4, 4) + 0.5 + 0.05 * torch.tensor([1, -1, 1, -1])) * staircase.phase
+    assert rounding(phases, staircase).std() < 0.06 * staircase.phase
+
+
+def test_step_heights():
+    assert Process().staircase(1550e-9).height == pytest.approx(1550e-9 / (8 * 0.44402), rel=1e-4)
+    assert (RESIN.count, RESIN.height) == (11, 1e-4)
+    assert RESIN.phase == pytest.approx(math.tau * 0.7227 * 0.1 / 0.75)
+
+
+@pytest.mark.parametrize(
+    ("name", "index"),
+    [("fused-silica", 1.44402), ("silicon", 3.47772), ("silicon-nitride", 1.99628), ("pmma", 1.48089), ("su-8", 1.55519)],
+)
+def test_materials_match_their_published_indices(name, index):
+    assert MATERIALS[name].index(1.55e-6) == pytest.approx(index, abs=1e-5)
+    with pytest.raises(UserError, match="is known from"):
+        MATERIALS[name].index(1e-3)
+
+
+def test_a_built_plate_absorbs_by_beers_law(small_design):
+    design = small_design("masks", process={"index": 1.7227, "extinction": 0.0311, "levels": 256})
+    built = with_levels(design, {"main": np.full((2, 24, 24), 255, np.int32)})
+    assert design.stack("main").amplitudes is None
+    assert built.stack("main").amplitudes.square().mean() == pytest.approx(0.583, abs=0.002)
+
+
+def test_levels_read_back_give_the_design_as_built(small_design):
+    design = small_design("masks")
+    assert torch.equal(with_levels(design, level_maps(design)).phases["main"], quantize(design).phases["main"])
+
+
+def test_settling_holds_a_growing_share_of_the_pixels(small_design):
+    design = small_design("masks")
+    phases = (20 * design.phases["main"]).requires_grad_()
+    for share in (0.25, 0.75, 1):
+        settled = settle(design.with_phases("main", phases), share)
+        [free] = torch.autograd.grad(settled.phases["main"].sum(), phases)
+        assert 1 - free.mean() == pytest.approx(share, abs=0.05)
+    assert torch.equal(quantize(settled).phases["main"], settled.phases["main"])
