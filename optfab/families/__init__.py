@@ -2,9 +2,11 @@
 
 from optfab.families import classifier, masks, optical_gan
 from optfab.families.base import Family
+from optfab.families.speckle import family as speckle_gan
 
 FAMILIES: dict[str, Family] = {
     "optical-gan": optical_gan.FAMILY,
+    "speckle-gan": speckle_gan.FAMILY,
     "classifier": classifier.FAMILY,
     "masks": masks.FAMILY,
 }

@@ -1,13 +1,49 @@
 """The table of the speckle GAN."""
 
-from typing import Annotated
+import math
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from optfab import limits
-from optfab.spec.fields import Table
+from optfab.problems import UserError
+from optfab.spec.fields import Length, Lower, PositiveLength, Size, Steps, Table, UserPath
 
 
 class Speckle(Table):
     units: Annotated[int, Field(ge=1, le=limits.PLATES)] = 4
-    """Diffractive processing units."""
+    """Diffractive processing units: an amplitude SLM, a phase SLM, free space and a camera."""
+    architecture: Annotated[Literal["cascaded", "parallel"], Lower] = "cascaded"
+    """cascaded: a unit shows the frame of the one before. parallel: all show the speckle, and add up."""
+    readout: Annotated[Literal["optical", "digital"], Lower] = "optical"
+    """optical: the filtered camera frame is the picture. digital: a trained linear layer makes it."""
+    assignment: Annotated[Literal["vae", "random"], Lower] = "vae"
+    """How images are paired with positions. vae: similar images get neighbouring positions."""
+    vae_steps: Steps = 3000
+    """Training steps of the VAE."""
+    positions: Size = (64, 64)
+    """Rows and columns of the scan. Each position takes one training image."""
+    held_out: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    """The share of positions that is scored, and never trained on."""
+    step: PositiveLength = 1e-6
+    """The distance between scan positions on the diffuser."""
+    spot: PositiveLength = 12e-6
+    """The beam's 1/e² radius on the diffuser. Speckles this far apart have a correlation of 1/e."""
+    focal_length: PositiveLength = 18e-3
+    """Of the lens that puts the diffuser's far field on the first unit."""
+    recorded: UserPath | None = None
+    """Your own speckles, one a position, row by row: a .npy [positions, y, x] or a folder of images."""
+    amplitude_bits: Annotated[int, Field(ge=1, le=16)] = 10
+    """The amplitude SLM's bit depth. The phase SLM's is set by process.levels."""
+    filter: Length = 80e-6
+    """The full width at half maximum of the optical readout's Gaussian filter."""
+    digital_pixels: Annotated[int, Field(ge=2, le=100)] = 28
+    """The side of the pictures that the digital readout takes and gives, and that the discriminator sees."""
+    adversarial: Annotated[float, Field(ge=0)] = 0.003
+    """The weight of the discriminator's verdict beside 1 − PCC."""
+
+    @model_validator(mode="after")
+    def _scan_in_range(self) -> Self:
+        if not 4 <= (count := math.prod(self.positions)) <= limits.PICTURES:
+            raise UserError(f"positions makes {count:,} in all, and must make from 4 to {limits.PICTURES:,}.")
+        return self

@@ -1,0 +1,160 @@
+"""Fine-tune a speckle GAN's later units to what its first units really do."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from optfab import errors, evaluation, files, limits
+from optfab.design import Design, choose_device, load, save, stamp
+from optfab.design_file import DESIGNS
+from optfab.error_kinds import kind_of
+from optfab.families.speckle import network, objectives, recordings
+from optfab.families.speckle.family import split
+from optfab.families.speckle.network import Shots
+from optfab.levels import quantize
+from optfab.problems import UserError
+from optfab.progress import Progress, silent
+from optfab.spec import Overrides, Spec
+from optfab.spec.magnitudes import limit
+from optfab.training import loop
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """The adapted design and its file. The summary has held-out scores `before` and `after`."""
+
+    path: Path
+    summary: Mapping[str, Any]
+    design: Design
+
+
+def adapt(
+    design: str | Path | Design | None = None,
+    *,
+    frames: str | Path | None = None,
+    faults: Sequence[str] = (),
+    units: int | None = None,
+    positions: int | None = None,
+    save_frames: str | Path | None = None,
+    steps: int = 600,
+    inputs: int | None = None,
+    fid: bool = True,
+    out: str | Path | None = None,
+    force: bool = False,
+    seed: int = 0,
+    device: str | None = None,
+    overrides: Overrides = (),
+    progress: Progress = silent,
+) -> Adaptation:
+    """Retrain the units after the first `units`, and the digital weights, on those units' camera frames.
+
+    The frames come from the folder `frames`, or from a simulated bench with `faults` such as ["shift=2px"],
+    which records `positions` training positions. Scores are as built, on at most `inputs` held-out positions:
+    on the simulated bench, or from the real frames with the later units simulated.
+    """
+    if (frames is None) == (not faults):
+        raise UserError(
+            "Give either --frames FOLDER, recorded on your bench, or a --fault such as shift=2px."
+        )
+    if frames is not None and (positions is not None or save_frames is not None):
+        raise UserError(
+            "--positions and --save-frames are for a simulated bench. Leave them out with --frames."
+        )
+    ideal = load(design, overrides).to(choose_device(device))
+    spec, (training, held_out) = ideal.spec, split(ideal)
+    _require_counts(
+        units=(units, len(spec.working)),
+        steps=(steps, limits.STEPS),
+        positions=(positions, len(training)),
+        inputs=(inputs, limits.PICTURES),
+    )
+    target = files.target(DESIGNS / f"{files.safe_name(ideal.name)}-adapted.npz", out, force)
+    folder = None if save_frames is None else files.target(Path(save_frames), save_frames, force, folder=True)
+    build = _build(spec, faults, seed)
+
+    def on_bench(version: Design) -> Design:
+        return errors.perturb(errors.ready_for(quantize(version), build.values), build)
+
+    if frames is None:
+        units = units or max(len(spec.working) - 1, 1)
+        _require_trainable(ideal, units == len(spec.working))
+        visited = torch.cat([training[:positions], held_out[: 0 if folder is None else None]])
+        recording = recordings.record(on_bench(ideal), units, visited.sort().values, progress)
+        judged = network.shots_at(ideal, held_out[:inputs])
+    else:
+        recording = recordings.read(ideal, Path(frames).expanduser(), units)
+        _require_trainable(ideal, spec.working[-1] in recording.frames)
+        judged = recording.shots(ideal, held_out)[:inputs]
+    shots = recording.shots(ideal, training)
+    if not len(shots) or not len(judged):
+        raise UserError(
+            f"The frames cover {len(shots)} training and {len(judged)} held-out positions, and some of "
+            "each are needed. Record more; the design's `weights/held_out` lists the held-out ones."
+        )
+    summary: dict[str, Any] = {
+        "design": ideal.name,
+        "recorded": list(recording.frames),
+        "positions": len(shots),
+    }
+    summary |= {"retrained": list(objectives.trainable(ideal, shots)), "steps": steps, "inputs": len(judged)}
+    summary |= {"simulated": frames is None, "faults": build.columns()}
+    if folder is not None:
+        summary["frames"] = folder.publish(lambda draft: recordings.write(recording, draft))
+
+    adapted = _retrained(ideal, shots, steps, seed, progress)
+    adapted = replace(adapted, provenance=stamp("adapt", parent=ideal.name, retrained=summary["retrained"]))
+    path = target.publish(lambda draft: save(adapted, draft))
+    scored = {
+        "error_free": (quantize(ideal), replace(judged, recorded={})),
+        "before": (on_bench(ideal), judged),
+        "after": (on_bench(adapted), judged),
+    }
+    for done, (name, (version, seen)) in enumerate(scored.items(), 1):
+        summary[name] = _scores(version, seen, fid)
+        progress("Scores", done, len(scored))
+    return Adaptation(path, {"path": path, **summary}, replace(adapted, name=path.stem))
+
+
+def _require_counts(**counts: tuple[int | None, int]) -> None:
+    for flag, (count, most) in counts.items():
+        if count is not None and not 1 <= count <= most:
+            raise UserError(f"--{flag} must be from 1 to {most:,}, not {count:,}.")
+
+
+def _require_trainable(design: Design, all_recorded: bool) -> None:
+    if all_recorded and not network.digital(design):
+        raise UserError(
+            "With the last unit recorded and an optical readout, nothing is left to retrain. "
+            "Use fewer --units, or a design with speckle.readout=digital."
+        )
+
+
+def _build(spec: Spec, faults: Sequence[str], seed: int) -> errors.Build:
+    """Each fault at exactly its magnitude, with a drawn sign."""
+    sizes = {}
+    for fault in faults:
+        name, equals, size = fault.partition("=")
+        if not equals:
+            raise UserError(f"--fault takes ERROR=SIZE, such as shift=2px, not '{fault}'.")
+        kind = kind_of(name)
+        sizes[kind.key] = limit(spec, spec.working[0], kind, size)
+    return errors.draw(spec, sizes, (seed,), "limits")
+
+
+def _retrained(ideal: Design, shots: Shots, steps: int, seed: int, progress: Progress) -> Design:
+    training = ideal.spec.training
+    seeded = ideal.spec.model_copy(update={"training": training.model_copy(update={"seed": seed})})
+    start = replace(ideal, spec=seeded)
+    stages = [objectives.contest(start, shots, steps, training.rate)]
+    trained = loop.run(start, stages, loop.State.starting_at(start), loop.as_specified(seeded), progress)
+    return replace(trained, spec=ideal.spec)
+
+
+def _scores(version: Design, shots: Shots, fid: bool) -> dict[str, Any]:
+    probe = network.probe_of(shots)
+    seen = evaluation.observe(version, probe)
+    realism = evaluation.realism(version, probe) if fid else {}
+    return {"pcc": evaluation.trial_scores(seen, seen)["pcc"], **realism}

@@ -1,0 +1,118 @@
+"""Interpolate between two of a speckle GAN's pictures by scanning the beam."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from optfab import evaluation, files, units
+from optfab.design import Design, choose_device, load
+from optfab.families.base import pick
+from optfab.families.speckle import medium, network
+from optfab.families.speckle.family import require_speckle
+from optfab.levels import quantize
+from optfab.problems import UserError
+from optfab.progress import Progress, silent
+from optfab.spec import Overrides
+
+REPORTS = Path("reports")
+STRIP, ANIMATION, PATH = "strip.png", "animation.gif", "path.csv"
+_MOST = 1000  # pictures in a strip or an animation
+_GAP, _GREY = 2, 96  # the lines between a strip's pictures
+_ANIMATION_SIDE = 256  # frames are enlarged by a whole factor to at least this
+_FRAME_MS, _PAUSE_MS = 60, 600
+
+
+@dataclass(frozen=True)
+class Interpolation:
+    """The folder, and a summary with the scan's `start` and `end` as (x, y) in metres."""
+
+    path: Path
+    summary: Mapping[str, Any]
+
+
+def interpolate(
+    design: str | Path | Design | None = None,
+    *,
+    start: int | str | None = None,
+    end: int | str | None = None,
+    count: int = 10,
+    frames: int = 48,
+    out: str | Path | None = None,
+    force: bool = False,
+    seed: int = 0,
+    device: str | None = None,
+    overrides: Overrides = (),
+    progress: Progress = silent,
+) -> Interpolation:
+    """Scan in a straight line, as built, and write a strip of `count` pictures and an animation of `frames`.
+
+    `start` and `end` are rows of the scan table, or places on the diffuser such as "-20um,15um".
+    Left out, they are drawn.
+    """
+    for flag, number in (("count", count), ("frames", frames)):
+        if not 2 <= number <= _MOST:
+            raise UserError(f"--{flag} must be from 2 to {_MOST:,}, not {number:,}.")
+    built = quantize(load(design, overrides).to(choose_device(device)))
+    require_speckle(built)
+    scan = built.weights["scan"].cpu()
+    drawn = pick(np.random.default_rng(seed), len(scan), 2).tolist()
+    first = _spot(scan, "--start", drawn[0] if start is None else start)
+    last = _spot(scan, "--end", drawn[1] if end is None else end)
+    target = files.target(REPORTS / f"{files.safe_name(built.name)}-interpolation", out, force, folder=True)
+
+    shares = torch.cat([torch.linspace(0, 1, count), torch.linspace(0, 1, frames)])
+    spots = torch.lerp(first, last, shares[:, None])
+    progress("Scanning", 0, 1)
+    probe = network.probe_of(network.shots_between(built, medium.to_places(built.spec, spots)))
+    pictures = evaluation.observe(built, probe).pictures
+    assert pictures is not None
+    progress("Scanning", 1, 1)
+    greys = (pictures * 255).round().byte().cpu().numpy()
+
+    def write(folder: Path) -> None:
+        spaced = np.pad(greys[:count], ((0, 0), (0, 0), (0, _GAP)), constant_values=_GREY)
+        Image.fromarray(np.hstack(list(spaced))[:, :-_GAP]).save(folder / STRIP)
+        _write_animation(greys[count:], folder / ANIMATION)
+        np.savetxt(folder / PATH, spots[count:].numpy(), "%.7g", ",", header="x_m,y_m", comments="")
+
+    path = target.publish(write)
+    summary = {"path": path, "design": built.name, "start": first.tolist(), "end": last.tolist()}
+    summary |= {"count": count, "frames": frames, "strip": path / STRIP, "animation": path / ANIMATION}
+    return Interpolation(path, summary)
+
+
+def _spot(scan: Tensor, flag: str, given: int | str) -> Tensor:
+    """(x, y) in metres, from a row of the scan table or from two lengths."""
+    parts = str(given).strip().split(",")
+    if len(parts) == 1 and parts[0].isdecimal() and float(parts[0]) < len(scan):
+        return scan[int(float(parts[0]))]
+    if len(parts) != 2:
+        raise UserError(
+            f"{flag} takes a position's number, from 0 to {len(scan) - 1}, or x,y on the diffuser, such as "
+            f"-20um,5.5um. It can't be '{given}'."
+        )
+    try:
+        spot, edge = torch.tensor([units.length(part) for part in parts]), scan.amax(0)
+    except UserError as error:
+        raise UserError(f"{flag}: {error}") from None
+    if (spot.abs() > edge * (1 + 1e-5)).any():
+        across, down = (units.show_length(reach) for reach in edge.tolist())
+        raise UserError(f"{flag} {given} is outside the scan, which spans ±{across} in x and ±{down} in y.")
+    return spot
+
+
+def _write_animation(greys: np.ndarray, path: Path) -> None:
+    """There and back without end, pausing at each end."""
+    times = math.ceil(_ANIMATION_SIDE / max(greys.shape[1:]))
+    images = [Image.fromarray(frame.repeat(times, 0).repeat(times, 1)) for frame in greys]
+    durations = [_PAUSE_MS, *[_FRAME_MS] * (len(images) - 2)] * 2
+    images[0].save(
+        path, save_all=True, append_images=images[1:] + images[-2:0:-1], duration=durations, loop=0
+    )
