@@ -16,7 +16,7 @@ from optfab.spec.magnitudes import spec_limits
 from optfab.training import loop
 
 REFERENCE = Path(__file__).parent.parent / "designs/reference/speckle-cascaded.npz"
-SCHEDULES = {"short": ["training.warm_steps=350", "training.steps=40"], "full": []}
+SCHEDULES = {"short": ["training.warm_steps=300", "training.steps=25"], "full": []}
 FID_PICTURES = 100
 VARIANTS = {
     "cascaded": [],
@@ -32,7 +32,7 @@ VARIANTS = {
 }
 ERRORS = {"shift": "0.5px", "spacing": "3%", "depth": "10%", "phase_noise": "0.3"}
 BUILDS, BUILD_INPUTS = 2, 40
-FAULTS = ["shift=0.5px", "spacing=3%", "depth=10%"]
+FAULTS = ["shift=0.3px", "spacing=3%", "depth=10%", "pointing=0.1mrad"]
 ADAPTATION = {"short": {"positions": 1000, "steps": 300}, "full": {}}
 
 

@@ -41,6 +41,8 @@ class Speckle(Table):
     """The side of the pictures that the digital readout takes and gives, and that the discriminator sees."""
     adversarial: Annotated[float, Field(ge=0)] = 0.003
     """The weight of the discriminator's verdict beside 1 − PCC."""
+    last_fit: Annotated[float, Field(ge=0, le=100)] = 0.7
+    """Steps after the contest, as a share of its own, that fit the window by PCC alone at half the rate."""
 
     @model_validator(mode="after")
     def _scan_in_range(self) -> Self:

@@ -34,13 +34,15 @@ def realness(design: Design, pictures: Tensor) -> Tensor:
 
 
 def stages(design: Design, shots: Shots) -> list[Stage]:
-    """A warm start on the pixel grid, and then the contest at the spec's oversampling, both on `shots`."""
+    """A warm start on the pixel grid; then, at the spec's oversampling, the contest and a last fit."""
     training = design.spec.training
     warm = Objective(trainable(design, shots), partial(_warm_loss, shots), training.warm_rate, decay=True)
+    last = Objective(warm.parameters, partial(_window_loss, shots), training.rate / 2, decay=True)
     return [
         Stage("warm start", training.warm_steps, [warm], warm=True),
         Stage("discriminator alone", training.discriminator_steps, [_critic(design, shots)]),
         contest(design, shots, training.steps, training.rate),
+        Stage("last fit", round(design.spec.speckle.last_fit * training.steps), [last]),
     ]
 
 
@@ -62,13 +64,16 @@ def _critic(design: Design, shots: Shots) -> Objective:
     )
 
 
-def _fit(shots: Shots, design: Design, step: Step) -> tuple[Tensor, Tensor, dict[str, float]]:
-    """A batch's pictures in the window, and its loss. PCC is over the whole frame, so stray light counts."""
+def _fit(
+    shots: Shots, design: Design, step: Step, whole: bool = True
+) -> tuple[Tensor, Tensor, dict[str, float]]:
+    """A batch's pictures in the window, and its loss. PCC over the `whole` frame makes stray light count."""
     spec = design.spec
     batch = shots[pick(step.random, len(shots), spec.training.batch)]
     pictures, efficiency = network.generate(design, batch)
-    targets = data.place(pictures_of(spec, batch.images.to(design.device)), spec.optics.pixels)
-    likeness = pcc(pictures, targets).mean()
+    region = spec.optics.pixels if whole else spec.data.size
+    targets = pictures_of(spec, batch.images.to(design.device))
+    likeness = pcc(data.place(pictures, region), data.place(targets, region)).mean()
     loss = 1 - likeness - spec.training.light * (efficiency + 1e-12).log().mean()
     log = {"pcc": likeness.item(), "efficiency": efficiency.mean().item()}
     return data.place(pictures, spec.data.size), loss, log
@@ -78,6 +83,11 @@ def _warm_loss(shots: Shots, design: Design, step: Step) -> Scored:
     """One sample a pixel on an aligned bench is much cheaper. Errors in the phases still count."""
     _, loss, log = _fit(shots, replace(design.with_oversample(1), benches={}, stride=1), step)
     return loss, {"warm start loss": loss.item(), **log}
+
+
+def _window_loss(shots: Shots, design: Design, step: Step) -> Scored:
+    _, loss, log = _fit(shots, design, step, whole=False)
+    return loss, {"last fit loss": loss.item(), **log}
 
 
 def _generator_loss(shots: Shots, design: Design, step: Step) -> Scored:

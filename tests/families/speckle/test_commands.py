@@ -55,9 +55,9 @@ def test_a_strip_and_an_animation_run_between_the_two_positions(run, learnt):
 
 
 def test_adapting_wins_back_quality_and_leaves_the_recorded_units_alone(run, learnt):
-    summary = run("adapt", "--fault", "shift=1px", "--steps", 60, "--no-fid")
+    summary = run("adapt", "--fault", "pointing=0.7mrad", "--steps", 60, "--no-fid")
     clean, before, after = (summary[key]["pcc"] for key in ("error_free", "before", "after"))
-    assert before < clean - 0.05 and after > before + 0.02
+    assert before < clean - 0.05 and after > (before + clean) / 2
     adapted = designs.load(summary["path"])
     assert [torch.equal(adapted.phases[u], learnt.phases[u]) for u in learnt.phases] == [True, True, False]
 

@@ -1,0 +1,54 @@
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+
+from optfab.problems import UserError
+from optfab.tolerancing.rules import parse_rule
+from optfab.tolerancing.studies import yield_of
+
+PICTURES = {"ssim": 1.0, "pcc": 1.0, "efficiency": 0.3}
+
+
+def test_the_default_for_pictures_needs_likeness_and_light():
+    scores = pd.DataFrame({"ssim": [0.8, 0.79, 0.9, np.nan], "efficiency": [0.15, 0.3, 0.14, 0.3]})
+    assert parse_rule(None, PICTURES).passes(scores).tolist() == [True, False, False, False]
+
+
+def test_the_default_for_a_classifier_allows_two_points():
+    rule = parse_rule(None, {"accuracy": 0.9612, "efficiency": 0.1})
+    assert rule.passes(pd.DataFrame({"accuracy": [0.9412, 0.9411]})).tolist() == [True, False]
+    assert rule.loss(pd.DataFrame({"accuracy": [0.9512]})) == pytest.approx([0.5])
+
+
+@pytest.mark.parametrize(
+    "text", ["pcc>=0.9,efficiency>0.15", "PCC ≥ 90% and efficiency > 0.5 * nominal", "pcc>=nominal-0,1 & efficiency>15%"]
+)
+def test_ways_to_write_a_rule(text):
+    assert str(parse_rule(text, PICTURES)) == "pcc ≥ 0.9 and efficiency > 0.15"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("ssim", "not a comparison"), ("sim>=0.8", "Did you mean 'ssim'"), ("ssim>=80", "fraction"), ("fid<50", "--fid all")],
+)
+def test_a_bad_rule_is_explained(text, cause):
+    with pytest.raises(UserError, match=cause):
+        parse_rule(text, PICTURES)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(["ssim", ">=", "<", "nominal", "*", "-", "0.8", ",", " and ", "%", "e999"]) | st.text(max_size=2)))
+def test_any_text_is_a_rule_or_refused(parts):
+    with suppress(UserError):
+        assert all(np.isfinite(clause.threshold) for clause in parse_rule("".join(parts), PICTURES).clauses)
+
+
+@given(st.integers(1, 300), st.floats(0, 1))
+def test_the_interval_is_scipys_exact_one(count, share):
+    passed = np.arange(count) < share * count
+    assert yield_of(passed)["yield_interval"] == pytest.approx(binomtest(passed.sum(), count).proportion_ci(), abs=1e-8)
