@@ -31,9 +31,7 @@ class Bench:
     camera_offset: tuple[float, float] = (0.0, 0.0)
     refocus: float = 0.0  # the camera's move along z
     gains: Values | None = None  # [detectors]
-    flaws: Tensor | None = (
-        None  # complex [plates, y, x] samples: what errors finer than a pixel multiply light by
-    )
+    flaws: Tensor | None = None  # complex [plates, y, x] samples: what errors finer than a pixel multiply light by
     wavelength_change: float = 0.0
     index_change: float = 0.0
     expansion: float = 0.0  # every length grows by this fraction
@@ -64,9 +62,7 @@ class Design:
         return next(iter(self.phases.values())).device
 
     def to(self, device: torch.device | str) -> "Design":
-        phases, weights = (
-            {k: v.to(device) for k, v in arrays.items()} for arrays in (self.phases, self.weights)
-        )
+        phases, weights = ({k: v.to(device) for k, v in arrays.items()} for arrays in (self.phases, self.weights))
         return replace(self, phases=phases, weights=weights)
 
     def bench(self, stack: str) -> Bench:
@@ -165,16 +161,12 @@ def load(design: str | Path | Design | None = None, overrides: Overrides = ()) -
     if not isinstance(design, Design):
         path = design_file.find(design)
         stored = design_file.read(path)
-        phases, weights = (
-            {k: torch.from_numpy(v) for k, v in a.items()} for a in (stored.phases, stored.weights)
-        )
+        phases, weights = ({k: torch.from_numpy(v) for k, v in a.items()} for a in (stored.phases, stored.weights))
         design = Design(path.stem, stored.spec, phases, weights, stored.provenance)
     return replace(design, spec=amend(design.spec, overrides))
 
 
 def save(design: Design, path: Path) -> None:
     """Write a design to a new file."""
-    phases, weights = (
-        {k: v.detach().cpu().numpy() for k, v in a.items()} for a in (design.phases, design.weights)
-    )
+    phases, weights = ({k: v.detach().cpu().numpy() for k, v in a.items()} for a in (design.phases, design.weights))
     design_file.write(path, design_file.Stored(design.spec, phases, weights, design.provenance))

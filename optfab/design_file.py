@@ -37,9 +37,7 @@ def write(path: Path, stored: Stored) -> None:
     """Write a design to a new file."""
     spec = stored.spec.model_dump(mode="json", exclude_none=True)
     meta = {"format_version": FORMAT_VERSION, "spec": spec, "provenance": dict(stored.provenance)}
-    arrays: dict[str, Any] = {
-        f"phase/{name}": phases.astype(np.float32) for name, phases in stored.phases.items()
-    }
+    arrays: dict[str, Any] = {f"phase/{name}": phases.astype(np.float32) for name, phases in stored.phases.items()}
     arrays |= {f"weights/{name}": weights for name, weights in stored.weights.items()}
     with path.open("xb") as file:
         np.savez_compressed(file, meta=json.dumps(meta), **arrays)
@@ -50,17 +48,11 @@ def read(path: Path) -> Stored:
     with _opened(path) as (archive, meta):
         limits.require_memory(2 * sum(m.file_size for m in archive.zip.infolist()), f"Opening {path}", "")
         spec = parse(meta["spec"])
-        phases = {
-            name: archive[f"phase/{name}"].astype(np.float32, casting="same_kind") for name in spec.stacks
-        }
-        weights = {
-            key.removeprefix("weights/"): archive[key] for key in archive if key.startswith("weights/")
-        }
+        phases = {name: archive[f"phase/{name}"].astype(np.float32, casting="same_kind") for name in spec.stacks}
+        weights = {key.removeprefix("weights/"): archive[key] for key in archive if key.startswith("weights/")}
         for name, geometry in spec.stacks.items():
             if phases[name].shape != (shape := (geometry.plates, *geometry.pixels)):
-                raise ValueError(
-                    f"phase/{name} has the shape {phases[name].shape}, and its spec says {shape}"
-                )
+                raise ValueError(f"phase/{name} has the shape {phases[name].shape}, and its spec says {shape}")
         for name, values in (phases | weights).items():
             if not np.isfinite(values).all():
                 raise ValueError(f"'{name}' holds numbers that aren't finite")
@@ -91,9 +83,7 @@ def _made(path: Path) -> str:
         with _opened(path) as (_, meta):
             return str(meta["provenance"]["created"])
     except UserError as error:
-        raise UserError(
-            f"Can't tell which design is the latest. {error} Name a design, or move that file."
-        ) from None
+        raise UserError(f"Can't tell which design is the latest. {error} Name a design, or move that file.") from None
 
 
 @contextmanager
@@ -110,6 +100,4 @@ def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
     except (*_DAMAGE, AttributeError, RuntimeError, MemoryError, SyntaxError) as error:
         raise UserError(f"{path} is damaged, or is not an optfab design: {str(error).rstrip('.')}.") from None
     if later:
-        raise UserError(
-            f"{path} has format version {later}, and this optfab reads {FORMAT_VERSION}. Upgrade optfab."
-        )
+        raise UserError(f"{path} has format version {later}, and this optfab reads {FORMAT_VERSION}. Upgrade optfab.")

@@ -44,9 +44,7 @@ KINDS = {
             "A plate's offset: a length, px, or a fraction of the aperture.",
             XY,
         ),
-        Kind(
-            "spacing", "distance", "in spacing", "A plate's move along z: a length, or a fraction of its gap."
-        ),
+        Kind("spacing", "distance", "in spacing", "A plate's move along z: a length, or a fraction of its gap."),
         Kind("tilt", "angle", "in tilt", "A plate's slope about its centre.", XY),
         Kind("phase-noise", "phase", "of phase noise", "σ per pixel: radians, or a roughness.", sigma=True),
         Kind("rotation", "angle", "in rotation", "A plate's turn about the axis."),
@@ -57,9 +55,7 @@ KINDS = {
         Kind("edge-blur", "size", "of edge blur", "σ of the Gaussian that rounds the steps.", sigma=True),
         Kind("wavelength", "wavelength", "in wavelength", "A length, or a fraction of it.", per_plate=False),
         Kind("index", "number", "in index", "The change in the plates' refractive index.", per_plate=False),
-        Kind(
-            "temperature", "kelvin", "in temperature", "Changes the index and all lengths.", per_plate=False
-        ),
+        Kind("temperature", "kelvin", "in temperature", "Changes the index and all lengths.", per_plate=False),
         Kind("pointing", "angle", "in pointing", "The source's angle.", XY, per_plate=False),
         Kind("source-offset", "offset", "in source position", "The source's offset.", XY, per_plate=False),
         Kind(

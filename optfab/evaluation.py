@@ -48,9 +48,7 @@ def observe(design: Design, probe: Probe, whole: bool = False) -> Observation:
     """What the design does with the inputs. Pictures show the window, or the `whole` frame."""
     if not probe.classes:
         rows, columns = design.spec.optics.pixels if whole else design.spec.data.size
-        limits.require_memory(
-            12 * probe.count * rows * columns, f"Making {probe.count:,} pictures", "Ask for fewer."
-        )
+        limits.require_memory(12 * probe.count * rows * columns, f"Making {probe.count:,} pictures", "Ask for fewer.")
     return probe.observe(design, whole)
 
 
@@ -61,9 +59,7 @@ def trial_scores(seen: Observation, reference: Observation) -> dict[str, float]:
         scores["accuracy"] = int((seen.signals.argmax(1) == seen.labels).sum()) / len(seen.signals)
     if seen.pictures is not None and reference.pictures is not None:
         scores["ssim"] = reference.likeness(seen.pictures).mean().item()
-        scores["pcc"] = (
-            pcc(seen.pictures, reference.pictures if seen.targets is None else seen.targets).mean().item()
-        )
+        scores["pcc"] = pcc(seen.pictures, reference.pictures if seen.targets is None else seen.targets).mean().item()
     return scores | {"efficiency": seen.efficiency.mean().item()}
 
 
@@ -71,11 +67,7 @@ def confusion(seen: Observation) -> Tensor:
     """Counts [true class, named class]."""
     assert seen.signals is not None and seen.labels is not None
     classes = seen.signals.shape[1]
-    return (
-        torch.bincount(seen.labels * classes + seen.signals.argmax(1), minlength=classes**2)
-        .view(classes, -1)
-        .cpu()
-    )
+    return torch.bincount(seen.labels * classes + seen.signals.argmax(1), minlength=classes**2).view(classes, -1).cpu()
 
 
 def evaluate(
@@ -96,9 +88,7 @@ def evaluate(
         if probe.count > 1:
             scores["pcc_mean_image"] = pcc(paired.mean(0, keepdim=True), paired).mean().item()
     if family.generative and seen.pictures is not None:
-        scores |= realism(design, probe, fid=fid, protocol=protocol, baselines=True) | variety(
-            design, seen.pictures
-        )
+        scores |= realism(design, probe, fid=fid, protocol=protocol, baselines=True) | variety(design, seen.pictures)
     with torch.no_grad():
         return scores | dict(family.extras(design))
 
@@ -139,9 +129,7 @@ def _fid(pictures: Tensor, real: Tensor, protocol: Any, baselines: bool) -> dict
     device = str(pictures.device)
     try:
         known = inception.cached_features(real, protocol, device)
-        scores: dict[str, Any] = {
-            "fid": frechet_distance(inception.features(pictures, protocol, device), known)
-        }
+        scores: dict[str, Any] = {"fid": frechet_distance(inception.features(pictures, protocol, device), known)}
         if baselines:
             black = inception.features(torch.zeros_like(real[:1]), protocol, device).expand(2, -1)
             scores |= {

@@ -59,9 +59,7 @@ class Target:
             yield self.path.with_name(f"{stem}-{number}{suffix}")
 
 
-def target(
-    default: Path, out: Path | str | None = None, force: bool = False, *, folder: bool = False
-) -> Target:
+def target(default: Path, out: Path | str | None = None, force: bool = False, *, folder: bool = False) -> Target:
     """The place for a result. Call it before the work, so that a bad `out` is refused at once."""
     path = default if out is None else Path(out).expanduser()
     parent = next(above for above in path.absolute().parents if above.exists()) if path.name else path
@@ -71,9 +69,7 @@ def target(
         return Target(path, folder=folder)
     if path.exists():
         if path.is_dir() != folder:
-            raise UserError(
-                f"{path} exists, and the result is a {'folder' if folder else 'file'}. Change --out."
-            )
+            raise UserError(f"{path} exists, and the result is a {'folder' if folder else 'file'}. Change --out.")
         if not force and (not folder or any(path.iterdir())):
             raise UserError(f"{path} exists. Choose another --out, or add --force to replace it.")
         return Target(path.resolve() if path.name in ("", "..") else path, True, True, folder)
@@ -93,9 +89,7 @@ def _draft(path: Path, folder: bool) -> Iterator[Path]:
         (draft if folder else holder).mkdir(parents=True)
         yield draft
     except OSError as error:
-        raise UserError(
-            f"Can't write {path}: {error.strerror or error}. Nothing earlier was changed."
-        ) from None
+        raise UserError(f"Can't write {path}: {error.strerror or error}. Nothing earlier was changed.") from None
     finally:
         shutil.rmtree(holder, ignore_errors=True)
 

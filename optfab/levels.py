@@ -71,9 +71,7 @@ def level_maps(design: Design) -> dict[str, NDArray[np.int32]]:
 def with_levels(design: Design, maps: LevelMaps) -> Design:
     """The design as built from these levels, such as those read back from an export."""
     built, step = quantize(design), design.spec.staircase.phase
-    phases = {
-        name: torch.from_numpy(levels).to(design.device).float() * step for name, levels in maps.items()
-    }
+    phases = {name: torch.from_numpy(levels).to(design.device).float() * step for name, levels in maps.items()}
     return replace(built, phases={**built.phases, **phases})
 
 

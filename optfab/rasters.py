@@ -45,9 +45,7 @@ def read_pages(path: Path) -> list[NDArray[Any]]:
             raise UserError(f"{path} has {count} pages, and the limit is {limits.PLATES} plates.")
         for page in ImageSequence.Iterator(image):
             if max(page.size) > limits.PIXELS:
-                raise UserError(
-                    f"{path} is {max(page.size)} pixels across, and the limit is {limits.PIXELS}."
-                )
+                raise UserError(f"{path} is {max(page.size)} pixels across, and the limit is {limits.PIXELS}.")
             limits.require_memory(16 * count * page.width * page.height, f"Reading {path}", "")
             pages.append(_page(page, path))
     return pages

@@ -165,9 +165,7 @@ def _row(path: Path, line: Line, separator: str | None, margin: int, decimal: st
                 return row
         except ValueError:
             pass
-    return np.array(
-        [_number(path, number, column, cell, decimal) for column, cell in enumerate(cells, margin + 1)]
-    )
+    return np.array([_number(path, number, column, cell, decimal) for column, cell in enumerate(cells, margin + 1)])
 
 
 def _number(path: Path, line: int, column: int, cell: str, decimal: str) -> float:
@@ -180,14 +178,10 @@ def _number(path: Path, line: int, column: int, cell: str, decimal: str) -> floa
         digits = cell.replace(".", "")
     digits = digits.replace(",", "." if decimal == "," else "")
     try:
-        value = float(
-            re.sub(r"(?<=\d)[dD](?=[-+]?\d)", "e", digits).replace("_", "?")
-        )  # Fortran writes 1.0D+00
+        value = float(re.sub(r"(?<=\d)[dD](?=[-+]?\d)", "e", digits).replace("_", "?"))  # Fortran writes 1.0D+00
     except ValueError:
         fault = (
-            f"'{cell[:40]}' is not a number. Mend it, or start a line of text with #"
-            if cell
-            else "the cell is empty"
+            f"'{cell[:40]}' is not a number. Mend it, or start a line of text with #" if cell else "the cell is empty"
         )
     else:
         if np.isfinite(value):

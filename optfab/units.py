@@ -41,9 +41,7 @@ def quantity(value: object, units: Units) -> float:
     A bare number needs the unit "" unless it is zero. Results keep 12 digits, so that they print and parse back
     exactly.
     """
-    text = (
-        unicodedata.normalize("NFKC", str(value)).lower().replace("−", "-").strip().removeprefix("±").strip()
-    )
+    text = unicodedata.normalize("NFKC", str(value)).lower().replace("−", "-").strip().removeprefix("±").strip()
     for spelling, plain in _SPELLINGS.items():
         text = text.replace(spelling, plain)
     named = ", ".join(unit for unit in units if unit)

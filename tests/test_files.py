@@ -20,7 +20,10 @@ def test_runs_at_once_each_get_a_name(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         paths = list(pool.map(lambda number: place.publish(text(str(number))), range(16)))
     assert [path.read_text() for path in paths] == [str(number) for number in range(16)]
-    assert {path.name for path in tmp_path.iterdir()} == {"a.txt", *(f"a-{number}.txt" for number in range(2, 17))}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "a.txt",
+        *(f"a-{number}.txt" for number in range(2, 17)),
+    }
 
 
 def test_a_chosen_name_needs_force(tmp_path):

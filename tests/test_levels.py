@@ -53,7 +53,13 @@ def test_step_heights():
 
 @pytest.mark.parametrize(
     ("name", "index"),
-    [("fused-silica", 1.44402), ("silicon", 3.47772), ("silicon-nitride", 1.99628), ("pmma", 1.48089), ("su-8", 1.55519)],
+    [
+        ("fused-silica", 1.44402),
+        ("silicon", 3.47772),
+        ("silicon-nitride", 1.99628),
+        ("pmma", 1.48089),
+        ("su-8", 1.55519),
+    ],
 )
 def test_materials_match_their_published_indices(name, index):
     assert MATERIALS[name].index(1.55e-6) == pytest.approx(index, abs=1e-5)

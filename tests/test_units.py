@@ -13,7 +13,19 @@ SCALE = units.Scale(1550e-9, 775e-9)
 
 @pytest.mark.parametrize(
     "text",
-    ["1550nm", "1550NM", " 1550 nm ", "1.55um", "1.55 µm", "1.55μm", "1,55 µm", "1.55e-6 m", "1lambda", "1 λ", "2px"],
+    [
+        "1550nm",
+        "1550NM",
+        " 1550 nm ",
+        "1.55um",
+        "1.55 µm",
+        "1.55μm",
+        "1,55 µm",
+        "1.55e-6 m",
+        "1lambda",
+        "1 λ",
+        "2px",
+    ],
 )
 def test_lengths_as_people_write_them(text):
     assert units.length(text, SCALE) == 1550e-9
@@ -21,7 +33,13 @@ def test_lengths_as_people_write_them(text):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(1550, "needs a unit"), ("3 furlongs", "furlongs"), ("1,550 nm", "could mean"), ("nan m", "not a number"), ("1e999m", "too large")],
+    [
+        (1550, "needs a unit"),
+        ("3 furlongs", "furlongs"),
+        ("1,550 nm", "could mean"),
+        ("nan m", "not a number"),
+        ("1e999m", "too large"),
+    ],
 )
 def test_doubtful_lengths_are_refused(text, cause):
     with pytest.raises(UserError, match=cause):

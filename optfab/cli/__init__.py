@@ -66,9 +66,7 @@ class _Notes(logging.Handler):
         print(record.getMessage(), file=sys.stderr)  # noqa: T201 - a progress bar redirects this stream
 
 
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="optfab")
 def main() -> None:
     """Take a diffractive optical network from training to the cleanroom.

@@ -11,9 +11,7 @@ ROWS = {"error_free": "error-free bench", "before": "before", "after": "after"}
 
 @click.command("adapt")
 @options.design
-@click.option(
-    "--frames", metavar="FOLDER", help="Your bench's camera frames: unit1.npy, unit2.npy and so on."
-)
+@click.option("--frames", metavar="FOLDER", help="Your bench's camera frames: unit1.npy, unit2.npy and so on.")
 @click.option(
     "--fault",
     "faults",
@@ -21,12 +19,8 @@ ROWS = {"error_free": "error-free bench", "before": "before", "after": "after"}
     metavar="ERROR=SIZE",
     help="Simulate a faulty bench instead: shift=2px.",
 )
-@click.option(
-    "--units", type=int, help="The units recorded.  [default: those in FOLDER, or all but the last]"
-)
-@click.option(
-    "--positions", type=int, help="Training positions that a simulated bench records.  [default: all]"
-)
+@click.option("--units", type=int, help="The units recorded.  [default: those in FOLDER, or all but the last]")
+@click.option("--positions", type=int, help="Training positions that a simulated bench records.  [default: all]")
 @click.option("--save-frames", metavar="FOLDER", help="Keep the simulated frames, as --frames reads them.")
 @click.option("--steps", type=int, default=600, show_default=True, help="Training steps.")
 @click.option("--inputs", type=int, help="Held-out positions to score.  [default: all]")
@@ -56,9 +50,7 @@ def command(design: str | None, as_json: bool, **given: Any) -> None:
         )
         for key, label in ROWS.items()
     ]
-    where = (
-        "on the simulated bench" if summary["simulated"] else "from your frames, with later units simulated"
-    )
+    where = "on the simulated bench" if summary["simulated"] else "from your frames, with later units simulated"
     output.finish(
         as_json,
         summary,

@@ -10,9 +10,7 @@ from optfab.cli import options, output
 @click.command("evaluate")
 @options.design
 @click.option("--ideal", is_flag=True, help="Score the continuous phases, with no levels and no absorption.")
-@click.option(
-    "--inputs", type=int, metavar="N", help="Score this many inputs.  [default: all the fixed ones]"
-)
+@click.option("--inputs", type=int, metavar="N", help="Score this many inputs.  [default: all the fixed ones]")
 @click.option("--fid/--no-fid", default=True, help="Take FID, which is the slow score.  [default: fid]")
 @click.option(
     "--fid-protocol",
@@ -37,9 +35,7 @@ def command(design: str | None, as_json: bool, **given: Any) -> None:
     result = evaluate(design, **given)
     summary = result.summary
     state = "with ideal phases" if summary["ideal"] else f"as built at {summary['levels']} levels"
-    caption = (
-        f"{summary['design']}, {state}. Inputs: {summary['inputs']:,}. Oversampling: {summary['oversample']}."
-    )
+    caption = f"{summary['design']}, {state}. Inputs: {summary['inputs']:,}. Oversampling: {summary['oversample']}."
     table = scores.score_table(summary, caption)
     notes = [*scores.caveats(summary, result.spec), *scores.footnotes(summary)]
     output.finish(as_json, summary, caption, output.table(table.rows, table.columns), *notes)

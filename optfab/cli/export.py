@@ -29,9 +29,7 @@ def _format_flags(function: Callable[..., None]) -> Callable[..., None]:
 @click.command("export")
 @options.design
 @_format_flags
-@click.option(
-    "--stack", "stacks", multiple=True, help="Only these stacks, such as generator.  [default: all]"
-)
+@click.option("--stack", "stacks", multiple=True, help="Only these stacks, such as generator.  [default: all]")
 @click.option(
     "--scheme",
     type=click.Choice(["etch", "levels"], case_sensitive=False),
@@ -43,16 +41,10 @@ def _format_flags(function: Callable[..., None]) -> Callable[..., None]:
     help="What is drawn is removed (normal), or kept (inverse).",
 )
 @click.option("--mirror/--no-mirror", default=None, help="Draw layouts as seen through the plate's back.")
-@click.option(
-    "--contrast-curve", metavar="FILE", help="Your resist's dose and depth; gives each depth a dose."
-)
-@click.option(
-    "--raith/--no-raith", default=None, help="Put the dose in the datatype, as Raith writers read it."
-)
+@click.option("--contrast-curve", metavar="FILE", help="Your resist's dose and depth; gives each depth a dose.")
+@click.option("--raith/--no-raith", default=None, help="Put the dose in the datatype, as Raith writers read it.")
 @click.option("--marks/--no-marks", default=None, help="Draw the stop, marks and labels.  [default: marks]")
-@click.option(
-    "--simulate/--no-simulate", default=True, help="Score what the files hold. They are checked either way."
-)
+@click.option("--simulate/--no-simulate", default=True, help="Score what the files hold. They are checked either way.")
 @options.overrides
 @options.out
 @options.force
@@ -73,9 +65,7 @@ def command(design: str | None, overrides: tuple[str, ...], as_json: bool, **giv
 
     layout = {key: given.pop(key) for key in ("scheme", "tone", "mirror", "contrast_curve", "raith", "marks")}
     flagged = [
-        f"layout.{key}={json.dumps(value, ensure_ascii=False)}"
-        for key, value in layout.items()
-        if value is not None
+        f"layout.{key}={json.dumps(value, ensure_ascii=False)}" for key, value in layout.items() if value is not None
     ]
     with output.progress() as progress:
         result = export(design, formats=formats, overrides=[*overrides, *flagged], progress=progress, **given)

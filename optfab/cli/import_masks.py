@@ -13,16 +13,10 @@ from optfab.units import show_length
 @click.option("--spec", metavar="FILE", help="A spec or a preset, with the optics and any task.")
 @click.option("--wavelength", help="In vacuum, with a unit: 1550nm.")
 @click.option("--pitch", help="The width of a pixel: 0.4mm.")
-@click.option(
-    "--gaps", metavar="A,B,...", help="Input to plate 1, ..., last plate to output; or one for all."
-)
-@click.option(
-    "--units", help="rad, deg, pi, waves, sigmoid, or for heights m, mm, um, nm or a step like 0.1mm."
-)
+@click.option("--gaps", metavar="A,B,...", help="Input to plate 1, ..., last plate to output; or one for all.")
+@click.option("--units", help="rad, deg, pi, waves, sigmoid, or for heights m, mm, um, nm or a step like 0.1mm.")
 @click.option("--white", help="An image's highest grey: 2pi, pi or 1.2um.  [default: one step short of 2pi]")
-@click.option(
-    "--key", "keys", multiple=True, help="The arrays to take, such as 'layers.*.phase', or a stack."
-)
+@click.option("--key", "keys", multiple=True, help="The arrays to take, such as 'layers.*.phase', or a stack.")
 @click.option("--plate-axis", type=click.Choice(["first", "last"]), help="Where a 3-D array has its plates.")
 @click.option("--conjugate", is_flag=True, help="Negate the phases: for exp(-ikz) models, and for depths.")
 @click.option("--transpose", is_flag=True, help="Swap rows and columns.")

@@ -10,9 +10,7 @@ from optfab.units import show_length
 
 @click.command("interpolate")
 @options.design
-@click.option(
-    "--start", metavar="POSITION", help="A row of the scan table, or x,y: -20um,5um.  [default: drawn]"
-)
+@click.option("--start", metavar="POSITION", help="A row of the scan table, or x,y: -20um,5um.  [default: drawn]")
 @click.option("--end", metavar="POSITION", help="Where the scan stops, in the same way.  [default: drawn]")
 @click.option("--count", type=int, default=10, show_default=True, help="Pictures in the strip.")
 @click.option("--frames", type=int, default=48, show_default=True, help="Pictures in the animation, one way.")

@@ -5,13 +5,9 @@ from pathlib import Path
 import click
 
 design = click.argument("design", required=False)
-out = click.option(
-    "--out", type=click.Path(path_type=Path), help="Where to write, instead of the default place."
-)
+out = click.option("--out", type=click.Path(path_type=Path), help="Where to write, instead of the default place.")
 force = click.option("--force", is_flag=True, help="Replace an --out that exists.")
-seed = click.option(
-    "--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="The same seed, the same result."
-)
+seed = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="The same seed, the same result.")
 device = click.option("--device", help="cpu or cuda.  [default: cuda if present]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, in SI units.")
 overrides = click.option(

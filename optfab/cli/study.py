@@ -29,9 +29,7 @@ common = _all(
         metavar="RULE",
         help='What a good build is: "ssim>=0.8, efficiency>=0.5*nominal".',
     ),
-    click.option(
-        "--inputs", type=int, metavar="N", help="Score this many inputs.  [default: all the fixed ones]"
-    ),
+    click.option("--inputs", type=int, metavar="N", help="Score this many inputs.  [default: all the fixed ones]"),
     click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler."),
     options.overrides,
     options.out,
@@ -56,10 +54,6 @@ builds = _all(
         metavar="LIST",
         help="Adjust each build: any of camera, refocus, gains, retrain.",
     ),
-    click.option(
-        "--retrain-steps", type=click.IntRange(1, 10**6), default=100, show_default=True, metavar="N"
-    ),
-    click.option(
-        "--resume/--restart", default=True, help="Keep an interrupted run's trials.  [default: resume]"
-    ),
+    click.option("--retrain-steps", type=click.IntRange(1, 10**6), default=100, show_default=True, metavar="N"),
+    click.option("--resume/--restart", default=True, help="Keep an interrupted run's trials.  [default: resume]"),
 )

@@ -10,17 +10,13 @@ from optfab.error_kinds import KINDS
 
 def _error_options(function: Any) -> Any:
     for kind in reversed(KINDS.values()):
-        function = click.option(f"--{kind.name}", metavar="SIZE[,...]", multiple=True, help=kind.help)(
-            function
-        )
+        function = click.option(f"--{kind.name}", metavar="SIZE[,...]", multiple=True, help=kind.help)(function)
     return function
 
 
 @click.command("tolerance")
 @options.design
-@click.option(
-    "--layers", metavar="COUNTS", help="How many plates are off, such as 1-5, at exactly the magnitude."
-)
+@click.option("--layers", metavar="COUNTS", help="How many plates are off, such as 1-5, at exactly the magnitude.")
 @_error_options
 @click.option("--trials", type=int, metavar="N", help="Trials a row.  [default: 32 with --layers, else 100]")
 @click.option(
@@ -30,9 +26,7 @@ def _error_options(function: Any) -> Any:
     show_default=True,
     help="The trials that FID is taken on.",
 )
-@click.option(
-    "--sensitivity/--no-sensitivity", default=True, help="Rank single errors.  [default: without --layers]"
-)
+@click.option("--sensitivity/--no-sensitivity", default=True, help="Rank single errors.  [default: without --layers]")
 @study.builds
 @study.common
 def command(design: str | None, as_json: bool, **given: Any) -> None:

@@ -27,9 +27,7 @@ FLAT = "images"  # the one class of a folder without class folders
 Files = dict[str, list[Path]]  # by class
 
 
-def load_folder(
-    split: str, path: Path | None, classes: Sequence[str] | None, size: tuple[int, int] | None
-) -> Images:
+def load_folder(split: str, path: Path | None, classes: Sequence[str] | None, size: tuple[int, int] | None) -> Images:
     """The folder's images in grey, each fitted with its own proportions into one frame of at most `size`."""
     if path is None:
         raise UserError("The data set 'folder' needs data.path: a folder of images, or of class folders.")
@@ -44,9 +42,7 @@ def load_folder(
         )
     files = [(file, label) for label, name in enumerate(names) for file in splits[split].get(name, ())]
     if not files:
-        raise UserError(
-            f"{path} has too few images to hold any out for testing. Give it at least two a class."
-        )
+        raise UserError(f"{path} has too few images to hold any out for testing. Give it at least two a class.")
     frame = _frame([file for part in splits.values() for name in names for file in part.get(name, ())], size)
     limits.require_memory(2 * len(files) * frame[0] * frame[1], f"Reading {path}", "Lower data.size.")
     pixels = torch.empty(len(files), *frame, dtype=torch.uint8)
@@ -59,9 +55,7 @@ def load_folder(
 def _splits(folder: Path) -> dict[str, Files]:
     """The files of both splits, from their own folders where there are such."""
     inner = {entry.name.lower(): entry for entry in _entries(folder) if entry.is_dir()}
-    train, test = (
-        next((inner[name] for name in names if name in inner), None) for names in SPLIT_FOLDERS.values()
-    )
+    train, test = (next((inner[name] for name in names if name in inner), None) for names in SPLIT_FOLDERS.values())
     if train and test:
         return {"train": _classes(train), "test": _classes(test)}
     everything = _classes(folder)
@@ -121,9 +115,7 @@ def _frame(files: Sequence[Path], size: tuple[int, int] | None) -> tuple[int, in
     for file in files:
         with _opened(file) as image:
             # PNG keeps its EXIF data last, and its own method would decode every pixel to reach them.
-            turned = (
-                Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) > 4 and image.format != "TIFF"
-            )
+            turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) > 4 and image.format != "TIFF"
             rows, columns = image.size if turned else image.size[::-1]
         height, width = max(height, rows), max(width, columns)
     if size is None:
@@ -169,6 +161,4 @@ def _opened(file: Path) -> Iterator[Image.Image]:
             yield image
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
-        raise UserError(
-            f"{file} can't be read as an image ({reason}). Save it again, or remove it."
-        ) from error
+        raise UserError(f"{file} can't be read as an image ({reason}). Save it again, or remove it.") from error

@@ -45,9 +45,7 @@ MODELS = {  # in the order that they act: those that need the levels come before
     "camera_noise": Model(bench.camera_noise),
 }
 
-DISTRIBUTIONS: dict[
-    str, Callable[[Values], Values]
-] = {  # from uniform numbers in [0, 1) to shares of the limit
+DISTRIBUTIONS: dict[str, Callable[[Values], Values]] = {  # from uniform numbers in [0, 1) to shares of the limit
     "normal": lambda uniform: ndtri(ndtr(-2) + uniform * (ndtr(2) - ndtr(-2))) / 2,
     "uniform": lambda uniform: 2 * uniform - 1,
     "limits": lambda uniform: np.where(uniform < 0.5, -1.0, 1.0),
@@ -79,9 +77,7 @@ class Build:
 
 def flawless(spec: Spec, limits: Limits) -> dict[str, Values]:
     """Zeros in the shape of a build's values."""
-    return {
-        key: np.zeros((len(size), MODELS[key].parts(spec), size.shape[1])) for key, size in limits.items()
-    }
+    return {key: np.zeros((len(size), MODELS[key].parts(spec), size.shape[1])) for key, size in limits.items()}
 
 
 def draw(spec: Spec, limits: Limits, key: Sequence[int], distribution: str = "normal") -> Build:
@@ -99,9 +95,7 @@ def perturb(design: Design, build: Build, stacks: Sequence[str] | None = None) -
     for error, model in MODELS.items():
         if error in build.values and build.values[error].any():
             for stack in stacks or design.spec.working:
-                design = model.apply(
-                    design, stack, build.values[error], _generator(build.key, f"{error} noise")
-                )
+                design = model.apply(design, stack, build.values[error], _generator(build.key, f"{error} noise"))
     return design
 
 

@@ -24,9 +24,7 @@ def etch_masks(spec: Spec) -> int:
 def depth(design: Design, stack: str, values: Values, _: Generator) -> Design:
     """Every depth is 1 + ε times what it should be."""
     staircase, phases = design.spec.staircase, design.phases[stack].detach()
-    removed = (staircase.count - 1) * staircase.phase - (
-        phases if design.built else phases.remainder(math.tau)
-    )
+    removed = (staircase.count - 1) * staircase.phase - (phases if design.built else phases.remainder(math.tau))
     return _added(design, stack, -removed * phases.new_tensor(values))
 
 
@@ -76,9 +74,7 @@ def overlay(design: Design, stack: str, values: Values, _: Generator) -> Design:
         cuts_x, cuts_y = (pairwise(np.unique([*moves[:, axis] % 1, 1])) for axis in (0, 1))
         for (x0, x1), (y0, y1) in product(cuts_x, cuts_y):
             starts = np.floor([(x0 + x1) / 2, (y0 + y1) / 2] - moves).astype(int) + reach
-            removed = sum(
-                mask[y : y + rows, x : x + columns] for mask, (x, y) in zip(padded, starts, strict=True)
-            )
+            removed = sum(mask[y : y + rows, x : x + columns] for mask, (x, y) in zip(padded, starts, strict=True))
             passed += phasor(nominal - removed) * ((x1 - x0) * (y1 - y0))
         flaws.append(passed)
     return _flawed(design, stack, flaws)
@@ -87,9 +83,7 @@ def overlay(design: Design, stack: str, values: Values, _: Generator) -> Design:
 def edge_blur(design: Design, stack: str, values: Values, _: Generator) -> Design:
     """The relief convolved with a Gaussian. A sample passes the mean over Gauss-Legendre points within it."""
     oversample, device = design.spec.optics.oversample, design.device
-    nodes, weights = (
-        torch.tensor(array / 2, device=device).float() for array in np.polynomial.legendre.leggauss(5)
-    )
+    nodes, weights = (torch.tensor(array / 2, device=device).float() for array in np.polynomial.legendre.leggauss(5))
 
     def spreads(pixels: int, width: float) -> Tensor:
         """[nodes, samples, pixels]: each pixel's share of the height at each point. The rim pixels run on outwards."""
@@ -109,9 +103,7 @@ def edge_blur(design: Design, stack: str, values: Values, _: Generator) -> Desig
 def _removed_by_masks(design: Design, stack: str) -> Tensor:
     """The phase [plates, masks, y, x] that each etch mask removes."""
     staircase = design.spec.staircase
-    levels = (
-        design.phases[stack].detach().remainder(math.tau) / staircase.phase
-    ).round().int() % staircase.count
+    levels = (design.phases[stack].detach().remainder(math.tau) / staircase.phase).round().int() % staircase.count
     bits = 2 ** torch.arange(etch_masks(design.spec), device=design.device, dtype=torch.int32)[:, None, None]
     return ((staircase.count - 1 - levels)[:, None] & bits) * staircase.phase
 

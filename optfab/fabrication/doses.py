@@ -63,9 +63,7 @@ def _curve(path: Path, options: Layout) -> tuple[Values, Values]:
     if _depth_first(header):
         table = table[:, ::-1]
     if table[:, 0].min() < 0:
-        raise UserError(
-            f"{path} has a negative dose. Its first column must be the dose itself, not its logarithm."
-        )
+        raise UserError(f"{path} has a negative dose. Its first column must be the dose itself, not its logarithm.")
     dose, rows = np.unique(table[:, 0], return_inverse=True)
     measured = np.bincount(rows, table[:, 1]) / np.bincount(rows) * scale  # repeats are averaged
     if measured.max() < -measured.min():  # depths below the surface

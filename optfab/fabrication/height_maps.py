@@ -85,8 +85,7 @@ def levels_of(image: NDArray[Any], greys: NDArray[np.uint16]) -> NDArray[np.floa
 def png_notes(manifest: Manifest) -> Mapping[str, str]:
     unit, top = manifest["png"]["height_per_grey"], _greys(manifest["levels"], manifest["step_phase"])[-1]
     return {
-        "Files": f"A 16-bit grey PNG for each plate, one pixel to {show_length(manifest['pitch'])}. "
-        f"{_ORIENTATION}",
+        "Files": f"A 16-bit grey PNG for each plate, one pixel to {show_length(manifest['pitch'])}. {_ORIENTATION}",
         "Scale": f"One grey is {show_length(unit, 7)} of height. Black is the lowest level, where most is "
         f"removed, and the highest, {show_length(top * unit)} above it, is grey {top}.",
     }
@@ -108,12 +107,8 @@ def read_npy_plate(path: Path, manifest: Manifest) -> NDArray[np.float64]:
 
 
 def npy_notes(manifest: Manifest) -> Mapping[str, str]:
-    return {
-        "Files": f"A NumPy array for each plate, of heights above the lowest level in metres. {_ORIENTATION}"
-    }
+    return {"Files": f"A NumPy array for each plate, of heights above the lowest level in metres. {_ORIENTATION}"}
 
 
 def _greys(count: int, step_phase: float) -> NDArray[np.uint16]:
-    return (
-        np.round(np.arange(count) * (step_phase / math.tau * _GREYS)).clip(max=_GREYS - 1).astype(np.uint16)
-    )
+    return np.round(np.arange(count) * (step_phase / math.tau * _GREYS)).clip(max=_GREYS - 1).astype(np.uint16)

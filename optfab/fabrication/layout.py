@@ -39,9 +39,7 @@ def write_gds(design: Design, maps: LevelMaps, folder: Path) -> dict[str, Any]:
             f"The GDS would hold about {size / 2**30:.1f} GiB, and the limit is "
             f"{limits.FILE_BYTES / 2**30:g} GiB. Use --oas, which is far smaller, or one --stack at a time."
         )
-    return _write(
-        design, maps, folder, "gds", lambda drawn, path: drawn.write_gds(path, timestamp=_TIMESTAMP)
-    )
+    return _write(design, maps, folder, "gds", lambda drawn, path: drawn.write_gds(path, timestamp=_TIMESTAMP))
 
 
 def write_oas(design: Design, maps: LevelMaps, folder: Path) -> dict[str, Any]:
@@ -67,9 +65,7 @@ def oas_notes(manifest: Manifest) -> dict[str, str]:
 def colours(layers: Plan) -> dict[Tag, str]:
     """A colour for each layer: the masks from blue, the shallowest, to red."""
     hues = np.linspace(0.6, 0, len(layers.masks))
-    shades = [
-        "#" + bytes(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.8, 0.85)).hex() for hue in hues
-    ]
+    shades = ["#" + bytes(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.8, 0.85)).hex() for hue in hues]
     masks = {mask.tag: shade for mask, shade in zip(layers.masks, shades, strict=True)}
     return masks | {tag: _OTHER_COLOURS[name] for name, tag in layers.others.items()}
 
@@ -135,8 +131,7 @@ def _write_properties(path: Path, layers: Plan, height: float) -> None:
     """KLayout's `.lyp`: a name, a colour and a hatching for each layer."""
     noun = "mask" if layers.scheme == "etch" else "step"
     names = {
-        mask.tag: f"{noun} {number}: {show_length(mask.steps * height)}"
-        for number, mask in enumerate(layers.masks, 1)
+        mask.tag: f"{noun} {number}: {show_length(mask.steps * height)}" for number, mask in enumerate(layers.masks, 1)
     } | {tag: name for name, tag in layers.others.items()}
     root = ElementTree.Element("layer-properties")
     for number, (tag, colour) in enumerate(colours(layers).items()):

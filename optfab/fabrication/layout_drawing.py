@@ -42,9 +42,7 @@ def floor(design: Design, stacks: list[str], plan: Plan) -> Floor:
                 boxes = layout_marks.surround(plan, sizes, geometry.pixels, name)
                 marks[name] = _mirrored(boxes, width) if design.spec.layout.mirror else boxes
                 extents.append((width - 2 * boxes[2].min(initial=0), height - 2 * boxes[3].min(initial=0)))
-        step = [
-            int(side + side // 20) // sizes.pitch * sizes.pitch + sizes.pitch for side in np.max(extents, 0)
-        ]
+        step = [int(side + side // 20) // sizes.pitch * sizes.pitch + sizes.pitch for side in np.max(extents, 0)]
         columns = min(max(5, math.isqrt(len(marks))), len(marks))
         origins = {name: (n % columns * step[0], -(n // columns) * step[1]) for n, name in enumerate(marks)}
         span = max(columns * step[0], math.ceil(len(marks) / columns) * step[1])
@@ -116,9 +114,7 @@ def _polygons(boxes: Integers, scale: float) -> list[gdstk.Polygon]:
     changes = np.diff(keys.take(order, axis=1)).any(axis=0)
     corners = (boxes[2, order] + 1j * boxes[3, order]) * scale
     polygons = []
-    for start, stop in zip(
-        starts := [0, *np.flatnonzero(changes) + 1], [*starts[1:], len(order)], strict=True
-    ):
+    for start, stop in zip(starts := [0, *np.flatnonzero(changes) + 1], [*starts[1:], len(order)], strict=True):
         layer, datatype, width, height = kinds[:, order[start]].tolist()
         corner = complex(corners[start])
         polygon = gdstk.rectangle(corner, corner + complex(width, height) * scale, layer, datatype)

@@ -41,9 +41,7 @@ def sizes(spec: Spec, unit: float) -> Sizes:
     """The sizes for a database unit in metres. Lines wider than a pixel are whole pixels."""
     options, pitch = spec.layout, round(spec.optics.pitch / unit)
     side = max(max(geometry.pixels) for geometry in spec.stacks.values())
-    wanted = options.mark_size or max(
-        _THINNEST, spec.process.min_feature or 0, side * spec.optics.pitch / 1000
-    )
+    wanted = options.mark_size or max(_THINNEST, spec.process.min_feature or 0, side * spec.optics.pitch / 1000)
     line = max(round(wanted / unit), 1)
     if line > pitch:
         line = math.ceil(line / pitch) * pitch
@@ -71,9 +69,7 @@ def surround(plan: Plan, size: Sizes, pixels: tuple[int, int], title: str) -> In
         """A tile, drawn about its centre, whose upper-left corner goes to (x, y)."""
         parts.append(_moved(tile, x + across // 2, y - across // 2))
         words = tagged(label, _text(caption) * line)
-        parts.append(
-            _moved(words, x + (across - _FONT_WIDTH * len(caption) * line) // 2, y - down + 6 * line)
-        )
+        parts.append(_moved(words, x + (across - _FONT_WIDTH * len(caption) * line) // 2, y - down + 6 * line))
 
     alignment = _alignment(plan, line)
     per_column = max((top - bottom) // down, 1)

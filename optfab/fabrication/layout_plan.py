@@ -66,9 +66,7 @@ def plan(spec: Spec) -> Plan:
             f"Raith datatypes hold 0.001 to {LAST_LAYER / 1000}. Change layout.base_dose."
         )
     if len({mask.tag for mask in masks}) < len(masks):
-        raise UserError(
-            "Two depths get the same Raith datatype. Lower layout.base_dose, or use fewer levels."
-        )
+        raise UserError("Two depths get the same Raith datatype. Lower layout.base_dose, or use fewer levels.")
     undrawn = 0 if options.tone == "normal" else sum(steps) if scheme == "etch" else count - 1
     return Plan(scheme, tuple(masks), _other_layers(spec, masks[-1].tag[0]), undrawn, base)
 

@@ -47,12 +47,9 @@ def read_layout(path: Path, manifest: Manifest) -> dict[str, NDArray[np.int32]]:
     except (ValueError, OSError, RuntimeError, RuntimeWarning, ArithmeticError) as error:
         raise UserError(f"Can't read the plates in {path}: {str(error).rstrip('.')}.") from None
     except (LookupError, TypeError) as error:
-        raise UserError(
-            f"The manifest beside {path} is damaged at {error}. Export the design again."
-        ) from None
+        raise UserError(f"The manifest beside {path} is damaged at {error}. Export the design again.") from None
     return {
-        stack: np.stack([found.pop(name) for name in wanted if wanted[name] == stack])
-        for stack in manifest["stacks"]
+        stack: np.stack([found.pop(name) for name in wanted if wanted[name] == stack]) for stack in manifest["stacks"]
     }
 
 

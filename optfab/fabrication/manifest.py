@@ -71,9 +71,7 @@ def read(folder: Path) -> Manifest:
     """The manifest of the export in `folder`."""
     path = folder / NAME
     if not path.is_file():
-        raise UserError(
-            f"There is no {path}. Keep an export's files beside its manifest, which says what they mean."
-        )
+        raise UserError(f"There is no {path}. Keep an export's files beside its manifest, which says what they mean.")
     text = files.read_text(path, _LARGEST)
     try:
         manifest = json.loads(text)
@@ -82,9 +80,7 @@ def read(folder: Path) -> Manifest:
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         raise UserError(f"{path} is damaged, or is not an optfab manifest: {error}.") from None
     if version > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {version}, and this optfab reads {FORMAT_VERSION}. Upgrade optfab."
-        )
+        raise UserError(f"{path} has format version {version}, and this optfab reads {FORMAT_VERSION}. Upgrade optfab.")
     if missing:
         raise UserError(f"{path} is damaged: it has no '{missing[0]}'. Export the design again.")
     return dict(manifest)

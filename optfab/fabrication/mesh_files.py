@@ -56,11 +56,7 @@ def read_solid(path: Path) -> Solid:
         *(ValueError, LookupError, OverflowError, EOFError, RuntimeError, ImportError),
     ) as error:
         raise UserError(f"{path} is damaged, or is not a mesh of one plate: {error}.") from None
-    if (
-        not len(solid.faces)
-        or solid.faces.max() >= len(solid.vertices)
-        or not np.isfinite(solid.vertices).all()
-    ):
+    if not len(solid.faces) or solid.faces.max() >= len(solid.vertices) or not np.isfinite(solid.vertices).all():
         raise UserError(f"{path} is damaged: it holds no sound triangles.")
     return solid
 

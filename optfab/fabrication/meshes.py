@@ -41,9 +41,7 @@ def write(suffix: str, design: Design, maps: LevelMaps, folder: Path) -> dict[st
         return solids.Rim(options.rim / _MM, height / _MM, pin / _MM, f"{prefix}{label}")
 
     for stack, number, levels in each_plate(maps):
-        solid = solids.plate(
-            (base + levels * step) / _MM, pitch / _MM, rim(top, stack, number) if pin else None
-        )
+        solid = solids.plate((base + levels * step) / _MM, pitch / _MM, rim(top, stack, number) if pin else None)
         write_solid(solid, folder / f"{stack}_{number}{suffix}")
     for stack, levels in maps.items() if options.spacers else ():
         (folder / SPACERS).mkdir(exist_ok=True)
@@ -96,9 +94,7 @@ def notes(manifest: Manifest) -> Mapping[str, str]:
         listed = "; ".join(f"{gap['between']}: {show(gap['spacer'], 5)}" for gap in gaps)
         title = "Spacers" if mesh["spacers"] else "Clear distances"
         if gaps:
-            lines[f"{title}, {stack}"] = (
-                f"{listed}. Each runs from a flat back to the next plate's highest level."
-            )
+            lines[f"{title}, {stack}"] = f"{listed}. Each runs from a flat back to the next plate's highest level."
     return lines
 
 
@@ -149,9 +145,7 @@ def _check(spec: Spec, maps: LevelMaps, top: float) -> None:
             f"plate {show_length(top)} thick. Set a thinner mesh.base, or fewer process.levels."
         )
     if 0 < rim < 2.5 * pitch:
-        raise UserError(
-            f"mesh.rim is too narrow for its holes and number. Give at least {show_length(2.5 * pitch)}."
-        )
+        raise UserError(f"mesh.rim is too narrow for its holes and number. Give at least {show_length(2.5 * pitch)}.")
     for stack, levels in maps.items():
         extent, pixels = max(levels.shape[1:]) * pitch + 2 * rim, levels[0].size
         if solids.inset(pitch, extent) > pitch / 50:

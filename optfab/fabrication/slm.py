@@ -34,9 +34,7 @@ def write(design: Design, maps: LevelMaps, folder: Path) -> dict[str, Any]:
     corners = {stack: _corner(spec, levels.shape[1:], macropixel) for stack, levels in maps.items()}
     (folder / FOLDER).mkdir(exist_ok=True)
     for stack, number, levels in each_plate(maps):
-        shown = (
-            np.flip(greys[levels], _FLIPS[device.flip]).repeat(macropixel, axis=0).repeat(macropixel, axis=1)
-        )
+        shown = np.flip(greys[levels], _FLIPS[device.flip]).repeat(macropixel, axis=0).repeat(macropixel, axis=1)
         (top, left), frame = (
             corners[stack],
             np.zeros(device.pixels, np.uint8 if device.bits <= 8 else np.uint16),
@@ -68,9 +66,7 @@ def read_plate(path: Path, manifest: Manifest) -> NDArray[np.float64]:
         channels = np.atleast_3d(frame) >> _SHIFTS[device["packing"]]
         frame = (channels << _PLACES).sum(axis=-1)
     if list(frame.shape) != device["pixels"]:
-        raise UserError(
-            f"{path} has the shape {list(frame.shape)}, and its manifest says {device['pixels']}."
-        )
+        raise UserError(f"{path} has the shape {list(frame.shape)}, and its manifest says {device['pixels']}.")
     (top, left), (rows, columns) = device["corners"][stack], manifest["stacks"][stack]["pixels"]
     size = device["macropixel"]
     blocks = frame[top : top + rows * size, left : left + columns * size].reshape(rows, size, columns, size)
@@ -171,9 +167,7 @@ def _looked_up(path: Path, phases: NDArray[np.float64], bits: int) -> NDArray[np
             raise UserError(f"{path}: the phase turns back at grey {greys[back[0]]:g}. Unwrap and smooth it.")
         known = known - known[0]
     else:
-        raise UserError(
-            f"{path} must hold one column of whole greys, or two: a whole grey and its phase in radians."
-        )
+        raise UserError(f"{path} must hold one column of whole greys, or two: a whole grey and its phase in radians.")
     if greys.min() < 0 or greys.max() >= 2**bits:
         raise UserError(
             f"{path} has greys from {greys.min():g} to {greys.max():g}, and {bits} bits hold 0 to "

@@ -23,9 +23,7 @@ class Observation:
     """What a design does with n inputs. A design makes pictures, or sorts its inputs into classes."""
 
     efficiency: Tensor  # [n]
-    pictures: Tensor | None = (
-        None  # [n, y, x] at a peak of 1: the window, or the whole frame if that was asked for
-    )
+    pictures: Tensor | None = None  # [n, y, x] at a peak of 1: the window, or the whole frame if that was asked for
     targets: Tensor | None = None  # [n, y, x] in the window, where each input is paired with an image
     signals: Tensor | None = None  # [n, classes]: the power on each detector
     labels: Tensor | None = None  # [n]

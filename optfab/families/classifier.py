@@ -11,11 +11,12 @@ from optfab import data
 from optfab.design import Design
 from optfab.families import readout
 from optfab.families.base import Family, Objective, Observation, Probe, Purpose, Stage, Step, images, pick
-from optfab.optics.modes import Inputs
+from optfab.optics.modes import Inputs, mix
 from optfab.problems import UserError
 from optfab.spec import Spec
 
 _TUNING = 500
+_STUDIED = 10_000  # training images that the principal axes are taken from
 
 
 def _weights(spec: Spec, pixels: Tensor) -> Tensor:
@@ -28,14 +29,38 @@ def _weights(spec: Spec, pixels: Tensor) -> Tensor:
     return values / power.clamp_min(1e-20).sqrt()
 
 
-def _inputs(design: Design, weights: Tensor) -> Inputs:
+def _inputs(design: Design, weights: Tensor, basis: Tensor | None = None) -> Inputs:
+    """From the weights [n, h, w] of pixels, or the weights [n, m] of the images in a `basis` [m, h, w]."""
     spec = design.spec
 
     def fields(flat: Tensor) -> Tensor:
-        enlarged = data.resize(flat.unflatten(1, weights.shape[1:]), spec.data.size)
-        return design.on_grid(data.place(enlarged, spec.optics.pixels))
+        small = flat.unflatten(1, weights.shape[1:]) if basis is None else mix(flat, basis.to(flat.device))
+        return design.on_grid(data.place(data.resize(small, spec.data.size), spec.optics.pixels))
 
     return Inputs(weights.flatten(1).to(design.device), fields)
+
+
+def _sketched(axes: Tensor, weights: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Images as weights [n, m] of a small basis [m, h, w], so that a large batch costs only m fields.
+
+    The leading principal `axes` are exact. What they leave out acts as noise with the right covariance, in a few
+    directions that are drawn anew for each batch.
+    """
+    flat, directions = weights.flatten(1), max(len(axes) // 6, 1)
+    leading = flat @ axes.T
+    draws = torch.from_numpy(random.standard_normal((2, len(flat), directions), dtype=np.float32))
+    rest = draws[0].T @ (flat - leading @ axes) / (len(flat) * directions) ** 0.5
+    return torch.cat([leading, draws[1]], 1), torch.cat([axes, rest]).unflatten(1, weights.shape[1:])
+
+
+def _principal_axes(spec: Spec, pixels: Tensor) -> Tensor:
+    """`training.components` orthonormal images, flattened, that best span the training set."""
+    studied = pixels[pick(np.random.default_rng(0), len(pixels), min(len(pixels), _STUDIED))]
+    flat = _weights(spec, studied).flatten(1)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        axes = torch.svd_lowrank(flat, min(2 * spec.training.components, *flat.shape), niter=4)[2]
+    return axes.T[: spec.training.components]
 
 
 def _corners(spec: Spec, classes: int) -> readout.Corners:
@@ -59,9 +84,7 @@ def _probe(design: Design, stack: str, purpose: Purpose, count: int | None, seed
     found = images(design.spec, "train" if purpose == "tune" else "test")
     chosen = torch.arange(len(found.labels))[:count]
     if purpose != "score":
-        chosen = pick(
-            np.random.default_rng(seed), len(found.labels), count or min(_TUNING, len(found.labels))
-        )
+        chosen = pick(np.random.default_rng(seed), len(found.labels), count or min(_TUNING, len(found.labels)))
     weights = _weights(design.spec, found.pixels[chosen])
     observe = partial(_observe, _corners(design.spec, len(found.classes)), weights, found.labels[chosen])
 
@@ -76,9 +99,15 @@ def _stages(design: Design) -> list[Stage]:
     spec, training, train = design.spec, design.spec.training, images(design.spec, "train")
     corners = _corners(spec, len(train.classes))
 
+    axes = _principal_axes(spec, train.pixels) if training.components else None
+
     def loss(build: Design, step: Step) -> tuple[Tensor, dict[str, float]]:
         chosen = pick(step.random, len(train.labels), training.batch)
-        seen = _observe(corners, _weights(spec, train.pixels[chosen]), train.labels[chosen], build)
+        weights, basis = _weights(spec, train.pixels[chosen]), None
+        if axes is not None:
+            weights, basis = _sketched(axes, weights, step.random)
+        inputs = _inputs(build, weights, basis)
+        seen = readout.sort(build, "main", inputs, corners, train.labels[chosen].to(build.device))
         assert seen.signals is not None and seen.labels is not None
         shares = seen.signals / (seen.signals.sum(1, keepdim=True) + 1e-12)
         error = cross_entropy(shares / training.temperature, seen.labels)

@@ -41,9 +41,7 @@ def _probe(design: Design, stack: str, purpose: Purpose, count: int | None, seed
     if purpose == "score":
         light = sources.fixed(design, count)
     else:
-        light = sources.drawn(
-            design, count or sources.beams_of(design.spec).count, np.random.default_rng([1, seed])
-        )
+        light = sources.drawn(design, count or sources.beams_of(design.spec).count, np.random.default_rng([1, seed]))
 
     def observe(build: Design, whole: bool) -> Observation:
         return readout.photograph(build, stack, sources.shine(build, *light), build.spec.data.size, whole)
@@ -106,9 +104,7 @@ def _judge(design: Design, fields: Tensor, labels: Tensor | None = None) -> Obse
     pixels = spec.discriminator.pixels
     corners = spec.detectors.corners or readout.ring(pixels, spec.detectors.size, 2, 0.15 * min(pixels))
     if len(corners) != 2:
-        raise UserError(
-            f"A discriminator has two detectors, real and fake, but detectors.corners has {len(corners)}."
-        )
+        raise UserError(f"A discriminator has two detectors, real and fake, but detectors.corners has {len(corners)}.")
     return readout.sort(design, "discriminator", readout.each_alone(design, fields), corners, labels)
 
 
@@ -144,9 +140,7 @@ def _fit(design: Design, fields: Tensor, targets: Tensor, in_phase: bool) -> Sco
 
 def _warm_loss(pairs: Pairs, design: Design, step: Step) -> Scored:
     amplitudes, waists, targets = pairs(step.random)
-    loss, log = _fit(
-        design, _emit(design, amplitudes, waists), targets, step.progress < design.spec.training.in_phase
-    )
+    loss, log = _fit(design, _emit(design, amplitudes, waists), targets, step.progress < design.spec.training.in_phase)
     return loss, {"warm start loss": loss.item(), **log}
 
 
@@ -183,16 +177,12 @@ def _stages(design: Design) -> list[Stage]:
     warm = Objective(("generator",), partial(_warm_loss, pairs), training.warm_rate, decay=True)
     judge = partial(_discriminator_loss, images(design.spec, "train").pixels)
     critic = Objective(("discriminator",), judge, training.discriminator_rate)
-    artist = Objective(
-        ("generator",), partial(_generator_loss, pairs if training.anchor else None), training.rate
-    )
+    artist = Objective(("generator",), partial(_generator_loss, pairs if training.anchor else None), training.rate)
     contest = [
         replace(critic, repeats=training.discriminator_repeats),
         replace(artist, decay=training.anchor > 0 and not training.settle),
     ]
-    _judge(
-        design, _encode_real(design, torch.ones(1, *design.spec.data.size))
-    )  # bad detectors fail now, not later
+    _judge(design, _encode_real(design, torch.ones(1, *design.spec.data.size)))  # bad detectors fail now, not later
     return [
         Stage("warm start", training.warm_steps, [warm], warm=True),
         Stage("discriminator alone", training.discriminator_steps, [critic]),

@@ -62,9 +62,7 @@ def amplitude_mixture(spec: Spec) -> dict[str, Tensor]:
 def _amplitudes(pixels: Tensor) -> Tensor:
     """The unit vectors [n, at most 40²] of the fields that would make these images."""
     rows, columns = pixels.shape[1:]
-    small = torch.cat(
-        [data.resize(part.float(), (min(rows, 40), min(columns, 40))) for part in pixels.split(512)]
-    )
+    small = torch.cat([data.resize(part.float(), (min(rows, 40), min(columns, 40))) for part in pixels.split(512)])
     return torch.nn.functional.normalize(small.clamp_min(0).sqrt().flatten(1))
 
 
@@ -72,9 +70,7 @@ def _codes(spec: Spec, pixels: Tensor) -> Tensor:
     """Each image's leading principal components [n, beams], the strongest on the most central beams."""
     beams, fields = sources.beams_of(spec), _amplitudes(pixels).double()
     if beams.count > min(fields.shape):
-        raise UserError(
-            f"{beams.count} beams are more than these images can fill. Use a smaller source.grid."
-        )
+        raise UserError(f"{beams.count} beams are more than these images can fill. Use a smaller source.grid.")
     axes = torch.linalg.eigh(fields.T @ fields).eigenvectors.flip(1)[:, : beams.count]
     axes = axes * axes.gather(0, axes.abs().argmax(0)[None]).sign()
     y, x = (np.arange(count) - (count - 1) / 2 for count in beams.grid)
@@ -90,12 +86,8 @@ def _typical(spec: Spec, train: data.Images) -> Tensor:
         return chosen[_by_likeness(spec, _amplitudes(chosen))]
     classes = len(train.classes)
     if count % classes:
-        raise UserError(
-            f"{count} beams can't be shared between {classes} classes. Change source.grid or data.classes."
-        )
-    each = [
-        _medoids(train.pixels[train.labels == c][:_STUDIED], count // classes, seed) for c in range(classes)
-    ]
+        raise UserError(f"{count} beams can't be shared between {classes} classes. Change source.grid or data.classes.")
+    each = [_medoids(train.pixels[train.labels == c][:_STUDIED], count // classes, seed) for c in range(classes)]
     return torch.stack(each, 1).flatten(0, 1)
 
 

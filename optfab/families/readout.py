@@ -21,9 +21,7 @@ def photograph(design: Design, stack: str, inputs: Inputs, size: tuple[int, int]
     """Pictures of unit-power inputs: of the centred window of `size`, or of the `whole` frame."""
     oversample = design.spec.optics.oversample
     rows, columns = data.window(design.spec.stacks[stack].pixels, size)
-    region = [
-        slice(None) if whole else slice(s.start * oversample, s.stop * oversample) for s in (rows, columns)
-    ]
+    region = [slice(None) if whole else slice(s.start * oversample, s.stop * oversample) for s in (rows, columns)]
     power = respond(
         design.stack(stack),
         inputs,

@@ -29,9 +29,7 @@ def shine(design: Design, amplitudes: Tensor, waists: Tensor) -> Inputs:
     spec, device = design.spec, design.device
     if spec.source.kind == "plane":
         wave = design.on_grid(torch.full((1, *spec.optics.pixels), math.prod(spec.optics.pixels) ** -0.5))
-        return Inputs(
-            torch.ones(len(waists), 1, device=device), lambda weights: mix(weights, wave.to(device))
-        )
+        return Inputs(torch.ones(len(waists), 1, device=device), lambda weights: mix(weights, wave.to(device)))
     beams = beams_of(spec)
     weights = beams.weights(amplitudes, waists)
     if spec.source.kind == "array":

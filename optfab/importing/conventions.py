@@ -45,9 +45,7 @@ def to_phases(plates: Sequence[Plate], spec: Spec, unit: str | None, white: str 
     first, values = plates[0], np.stack([plate.values for plate in plates])
     for plate in plates:
         if (plate.greys, plate.angles) != (first.greys, first.angles):
-            raise UserError(
-                f"{first.source} and {plate.source} have different scales. Save all plates alike."
-            )
+            raise UserError(f"{first.source} and {plate.source} have different scales. Save all plates alike.")
     if white is not None and (unit is not None or not first.greys):
         raise UserError("--white is for 8- and 16-bit images, in place of --units. Give --units alone.")
     if first.angles:
@@ -71,9 +69,7 @@ def to_phases(plates: Sequence[Plate], spec: Spec, unit: str | None, white: str 
             f"{first.source} is black and white only, and 0 and 2π are the same phase. What is white? "
             "For a binary phase plate, add --white pi."
         )
-    return values * (
-        math.tau / first.greys
-    ), f"grey g is 2π g / {first.greys}, so white is one step short of 2π"
+    return values * (math.tau / first.greys), f"grey g is 2π g / {first.greys}, so white is one step short of 2π"
 
 
 def _scaled(values: Array, text: str, flag: str, subject: str, spec: Spec) -> tuple[Array, str]:

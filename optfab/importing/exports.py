@@ -92,13 +92,9 @@ def _some(paths: Sequence[Path], manifest: Manifest) -> Numbered:
     for path in paths:
         stack, _, number = path.stem.rpartition("_")
         frame = path.parent.name == slm.FOLDER and not (path.parent / manifests.NAME).exists()
-        levels = height_maps.plate_levels(
-            path, manifest, stack, slm.read_plate if frame else _PLATES[path.suffix]
-        )
+        levels = height_maps.plate_levels(path, manifest, stack, slm.read_plate if frame else _PLATES[path.suffix])
         found.setdefault(stack, []).append((int(number), levels))
-    return {
-        stack: sorted(plates, key=lambda p: p[0]) if by_shell else plates for stack, plates in found.items()
-    }
+    return {stack: sorted(plates, key=lambda p: p[0]) if by_shell else plates for stack, plates in found.items()}
 
 
 def _require_manifest(paths: Sequence[Path], folder: Path) -> None:
@@ -109,8 +105,7 @@ def _require_manifest(paths: Sequence[Path], folder: Path) -> None:
         limits.require_file(first)
     if not (folder / manifests.NAME).is_file():
         raise UserError(
-            f"{first} is a folder without a {manifests.NAME}. Name the mask files in it, in the light's "
-            "order."
+            f"{first} is a folder without a {manifests.NAME}. Name the mask files in it, in the light's order."
             if first.is_dir()
             else f"There is no {manifests.NAME} beside {first}. A layout doesn't say how deep its layers "
             "are, or its tone or viewing side, so put it back beside the manifest that was exported with it."

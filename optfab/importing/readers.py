@@ -57,30 +57,22 @@ READERS: dict[str, Reader] = {
 """Each reader by the ending of its files."""
 
 
-def read_plates(
-    paths: Sequence[Path], keys: Sequence[str] = (), plate_axis: str | None = None
-) -> list[Plate]:
+def read_plates(paths: Sequence[Path], keys: Sequence[str] = (), plate_axis: str | None = None) -> list[Plate]:
     """The plates in these files, in the order given. They are finite, and all of one shape."""
     plates: list[Plate] = []
     for path in paths:
         limits.require_file(path)
         if (reader := READERS.get(path.suffix.lower())) is None:
-            raise UserError(
-                f"Can't tell what {path} holds. Masks end in {', '.join(READERS)}, or are exports."
-            )
+            raise UserError(f"Can't tell what {path} holds. Masks end in {', '.join(READERS)}, or are exports.")
         with rasters.reading(path, reader.kind):
             arrays = reader.read(path, keys)
         for name, array in arrays.items():
             source = f"{path} ({name})" if name else str(path)
-            greys = (
-                {1: 2**8, 2: 2**16}.get(array.itemsize) if reader.image and array.dtype.kind == "u" else None
-            )
+            greys = {1: 2**8, 2: 2**16}.get(array.itemsize) if reader.image and array.dtype.kind == "u" else None
             greys = 2 if reader.image and array.dtype == bool else greys
             stack = _stacked(array, source, plate_axis, reader.plates_last)
             if len(plates) + len(stack) > limits.PLATES:
-                raise UserError(
-                    f"{source} makes {len(plates) + len(stack)} plates, and the limit is {limits.PLATES}."
-                )
+                raise UserError(f"{source} makes {len(plates) + len(stack)} plates, and the limit is {limits.PLATES}.")
             for number, values in enumerate(stack, 1):
                 place = f"{source}, plate {number}" if len(stack) > 1 else source
                 plates.append(Plate(_real(values, place), source, greys, values.dtype.kind == "c"))
@@ -88,8 +80,7 @@ def read_plates(
     names = [str(path) for path in paths]
     if names == sorted(names) != sorted(names, key=containers.natural):
         logging.getLogger(__name__).warning(
-            "The files are taken in the order given, which puts 10 before 2, as a shell's * does. Check the "
-            "order."
+            "The files are taken in the order given, which puts 10 before 2, as a shell's * does. Check the order."
         )
     return plates
 
@@ -121,9 +112,7 @@ def _stacked(array: Array, source: str, plate_axis: str | None, plates_last: boo
         if plate_axis == "last" or (plate_axis is None and plates_last != plainly_other):
             stack = np.moveaxis(stack, -1, 0)
     if max(stack.shape[1:]) > limits.PIXELS:
-        raise UserError(
-            f"{source} is {max(stack.shape[1:])} pixels across, and the limit is {limits.PIXELS}."
-        )
+        raise UserError(f"{source} is {max(stack.shape[1:])} pixels across, and the limit is {limits.PIXELS}.")
     return stack
 
 
@@ -132,8 +121,7 @@ def _real(values: Array, place: str) -> NDArray[np.float64]:
     if not (finite := np.isfinite(values)).all():
         row, column = np.unravel_index(finite.argmin(), finite.shape)
         raise UserError(
-            f"{place}, row {row}, column {column} (counted from 0): {values[row, column]} is not a finite "
-            "number."
+            f"{place}, row {row}, column {column} (counted from 0): {values[row, column]} is not a finite number."
         )
     if values.dtype.kind != "c":
         return values.astype(np.float64)

@@ -56,13 +56,9 @@ def adapt(
     on the simulated bench, or from the real frames with the later units simulated.
     """
     if (frames is None) == (not faults):
-        raise UserError(
-            "Give either --frames FOLDER, recorded on your bench, or a --fault such as shift=2px."
-        )
+        raise UserError("Give either --frames FOLDER, recorded on your bench, or a --fault such as shift=2px.")
     if frames is not None and (positions is not None or save_frames is not None):
-        raise UserError(
-            "--positions and --save-frames are for a simulated bench. Leave them out with --frames."
-        )
+        raise UserError("--positions and --save-frames are for a simulated bench. Leave them out with --frames.")
     ideal = load(design, overrides).to(choose_device(device))
     spec, (training, held_out) = ideal.spec, split(ideal)
     _require_counts(

@@ -62,9 +62,7 @@ def budget(
         )
     loaded = load(design, overrides).to(choose_device(device))
     place = files.target(REPORTS / f"{files.safe_name(loaded.name)}-budget", out, force, folder=True)
-    rig = set_up(
-        loaded, keys, stack=stack, inputs=inputs, compensators=compensate, retrain_steps=retrain_steps
-    )
+    rig = set_up(loaded, keys, stack=stack, inputs=inputs, compensators=compensate, retrain_steps=retrain_steps)
     rule = parse_rule(pass_rule, rig.nominal)
 
     with sweeping(rig, place.path.parent, scheduler, progress, resume) as sweep:
@@ -76,16 +74,12 @@ def budget(
         found, scores, checks = confirmed(search, shares, scale, wanted_yield, trials)
         summary = analysis.basis(rig, rule, keys, fid) | analysis.quoted(rig, found) | checks
         summary |= {"wanted_yield": wanted_yield, "distribution": distribution, "seed": seed}
-        summary |= {
-            "yield_curve": [[step / checks["scale"], share] for step, share in curve if checks["scale"]]
-        }
+        summary |= {"yield_curve": [[step / checks["scale"], share] for step, share in curve if checks["scale"]]}
         summary |= levels_needed(rig, pass_rule)
         summary["verdict"] = report.verdict(summary)
 
         def write(folder: Path) -> None:
-            scores.assign(passed=rule.passes(scores).astype(int)).to_csv(
-                folder / "trials.csv", index_label="trial"
-            )
+            scores.assign(passed=rule.passes(scores).astype(int)).to_csv(folder / "trials.csv", index_label="trial")
             write_report(report.document(rig, rule, scores, summary), folder)
             (folder / "summary.json").write_text(to_json(summary), "utf-8")
 

@@ -42,15 +42,11 @@ def compare(
     if len(designs) < 2:
         raise UserError("Name two or more designs to compare.")
     loaded = [load(design, overrides).to(choose_device(device)) for design in designs]
-    studies = [
-        plan(d.spec, d.spec.working[0], {"shift": shift}, None, trials, seed, "normal") for d in loaded
-    ]
+    studies = [plan(d.spec, d.spec.working[0], {"shift": shift}, None, trials, seed, "normal") for d in loaded]
     place = files.target(REPORTS / "comparison", out, force, folder=True)
     rigs = [set_up(design, ["shift"], inputs=inputs) for design in loaded]
     if len({bool(rig.probe.classes) for rig in rigs}) > 1:
-        raise UserError(
-            "A classifier and a design that makes pictures share no score. Compare like with like."
-        )
+        raise UserError("A classifier and a design that makes pictures share no score. Compare like with like.")
     entries: list[dict[str, Any]] = []
     for rig, study in zip(rigs, studies, strict=True):
         rule = parse_rule(pass_rule, rig.nominal)
@@ -59,9 +55,7 @@ def compare(
             entry = analysis.basis(rig, rule, ["shift"], fid) | {"pitch": rig.built.spec.optics.pitch}
             entry["rows"] = analysis.summarise(sweep, study, rule, scores, fid=False)
             widest = max((row.limits for row in study.rows), key=lambda limits: limits["shift"].max())
-            entries.append(
-                entry | {"survives": analysis.survivable(Search(sweep, rule, seed, "normal"), widest)}
-            )
+            entries.append(entry | {"survives": analysis.survivable(Search(sweep, rule, seed, "normal"), widest)})
     summary = {"designs": entries, "verdict": comparison.verdict(entries)}
 
     def write(folder: Path) -> None:

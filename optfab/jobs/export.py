@@ -130,9 +130,7 @@ def _proof(ideal: Design, read: LevelMaps, seed: int) -> tuple[dict[str, Any], P
     try:
         probe = evaluation.fixed_inputs(ideal, count, stack=stack, seed=seed)
         builds = {
-            "from_file": levels.with_levels(ideal, read).with_oversample(
-                max(spec.optics.oversample, _SQUARE)
-            ),
+            "from_file": levels.with_levels(ideal, read).with_oversample(max(spec.optics.oversample, _SQUARE)),
             "quantized": levels.quantize(ideal),
             "ideal": ideal,
         }

@@ -63,9 +63,7 @@ def generate(
         logging.getLogger(__name__).info("This design's source is fixed, so it makes only %d.", count)
     shape = (count, *first.shape[1:])
     path = target.publish(lambda draft: writers[suffix](draft, itertools.chain([first], batches), shape))
-    return Generated(
-        path, {"path": path, "design": built.name, "count": count, "pixels": shape[1:], "seed": seed}
-    )
+    return Generated(path, {"path": path, "design": built.name, "count": count, "pixels": shape[1:], "seed": seed})
 
 
 def _at_once(built: Design) -> int:
@@ -79,9 +77,7 @@ def _batches(built: Design, count: int, window: bool, seed: int, progress: Progr
         probe = evaluation.fixed_inputs(built, size, purpose="fresh", seed=int(random.integers(2**31)))
         pictures = evaluation.observe(built, probe, whole=not window).pictures
         if pictures is None:
-            raise UserError(
-                f"{built.name} sorts images, and makes no pictures. Score it with `optfab evaluate`."
-            )
+            raise UserError(f"{built.name} sorts images, and makes no pictures. Score it with `optfab evaluate`.")
         progress("Pictures", done + size, count)
         yield pictures.cpu().numpy()
 
@@ -97,9 +93,7 @@ def _write_sheet(path: Path, batches: Iterable[Pictures], shape: tuple[int, ...]
     count, down, across = shape[0], shape[1] + _GAP, shape[2] + _GAP
     columns = math.ceil(math.sqrt(count))
     size = (columns * across - _GAP, math.ceil(count / columns) * down - _GAP)
-    limits.require_memory(
-        math.prod(size), f"A sheet of {count:,} pictures", "Ask for fewer, or end --out in .npy."
-    )
+    limits.require_memory(math.prod(size), f"A sheet of {count:,} pictures", "Ask for fewer, or end --out in .npy.")
     sheet = Image.new("L", size, _GREY)
     for number, picture in enumerate(itertools.chain.from_iterable(batches)):
         greys = Image.fromarray((picture * 255).round().astype(np.uint8))

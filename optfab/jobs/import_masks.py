@@ -81,9 +81,7 @@ def import_masks(
     taken = {
         "plates": ", ".join(origins),
         "values": meaning,
-        "sign": "conjugated: φ became −φ"
-        if conjugate
-        else "a larger phase is a taller pixel, and a longer delay",
+        "sign": "conjugated: φ became −φ" if conjugate else "a larger phase is a taller pixel, and a longer delay",
         "axes": ("transposed, so that the files' rows are x" if transpose else "rows are y and columns x")
         + "; row 0 is on top, seen from the source",
     }
@@ -122,9 +120,7 @@ class _Request:
     def spec(self, known: Document, shape: tuple[int, ...]) -> Spec:
         """The spec for plates [plates, y, x]: what is given, over the files' shape, over `known`."""
         optics = {"plates": shape[0], "pixels": shape[:0:-1] if self.transpose else shape[1:]}
-        values = merge(
-            merge({"name": self.name, "family": "masks"}, merge(known, {"optics": optics})), self.given
-        )
+        values = merge(merge({"name": self.name, "family": "masks"}, merge(known, {"optics": optics})), self.given)
         try:
             return parse(values, self.overrides, self.folder)
         except UserError as error:
@@ -162,8 +158,7 @@ def _from_reliefs(reliefs: Reliefs, request: _Request) -> tuple[Spec, Phases, st
         names = [name for name in heights if name != "discriminator"] or list(heights)
         if len(names) > 1:
             raise UserError(
-                f"These files hold the stacks {', '.join(names)}, but not a whole design. Choose one with "
-                "--key."
+                f"These files hold the stacks {', '.join(names)}, but not a whole design. Choose one with --key."
             )
         heights = {"main": heights[names[0]]}
         known["optics"].pop("gaps", None)
@@ -181,14 +176,10 @@ def _from_reliefs(reliefs: Reliefs, request: _Request) -> tuple[Spec, Phases, st
     return spec, {name: phases for name, (phases, _) in converted.items()}, meaning
 
 
-def _oriented(
-    values: NDArray[np.float64], spec: Spec, stack: str, conjugate: bool, transpose: bool
-) -> torch.Tensor:
+def _oriented(values: NDArray[np.float64], spec: Spec, stack: str, conjugate: bool, transpose: bool) -> torch.Tensor:
     """The phases as the spec's stack holds them. A single table may list its plates one below another."""
     if stack not in spec.stacks:
-        raise UserError(
-            f"Masks can be imported as the family masks or classifier, not {spec.family}. Change the spec."
-        )
+        raise UserError(f"Masks can be imported as the family masks or classifier, not {spec.family}. Change the spec.")
     plates, pixels = spec.stacks[stack].plates, spec.stacks[stack].pixels
     rows, columns = pixels[::-1] if transpose else pixels
     if values.shape not in ((plates, rows, columns), (1, plates * rows, columns)):
@@ -232,9 +223,7 @@ def _score(design: Design, conjugate: bool, transpose: bool) -> dict[str, Any]:
     best = max(tried, key=lambda flags: tried[flags])
     note = "That is near chance." if own < chance + (1 - chance) / 4 else "That is low."
     if tried[best] > own + 0.15:
-        flags = " and ".join(
-            flag for flag, on in zip(("--conjugate", "--transpose"), best, strict=True) if on
-        )
+        flags = " and ".join(flag for flag, on in zip(("--conjugate", "--transpose"), best, strict=True) if on)
         advice = f"With {flags or 'neither --conjugate nor --transpose'} it scores {tried[best]:.1%}"
         return scores | {"score_note": f"{note} {advice}: import it again so."}
     return scores | {"score_note": f"{note} Changing --conjugate or --transpose doesn't help. {_CAUSES}"}

@@ -113,6 +113,4 @@ def _write_animation(greys: np.ndarray, path: Path) -> None:
     times = math.ceil(_ANIMATION_SIDE / max(greys.shape[1:]))
     images = [Image.fromarray(frame.repeat(times, 0).repeat(times, 1)) for frame in greys]
     durations = [_PAUSE_MS, *[_FRAME_MS] * (len(images) - 2)] * 2
-    images[0].save(
-        path, save_all=True, append_images=images[1:] + images[-2:0:-1], duration=durations, loop=0
-    )
+    images[0].save(path, save_all=True, append_images=images[1:] + images[-2:0:-1], duration=durations, loop=0)

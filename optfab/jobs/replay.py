@@ -38,9 +38,7 @@ def replay(
         raise UserError("That report's design was never in a file. Name the design with --design.")
     loaded = load(design or source, overrides).to(choose_device(device))
     if fingerprint(loaded) != expected:
-        raise UserError(
-            f"{loaded.name} is not the design that {report} was made from. Name that one with --design."
-        )
+        raise UserError(f"{loaded.name} is not the design that {report} was made from. Name that one with --design.")
     study = plan(loaded.spec, evaluation.studied(loaded, fitted["stack"])[0], **asked)
     if not 1 <= trial <= (count := study.trials * len(study.rows)):
         raise UserError(f"{report} has trials 1 to {count}, not {trial}.")

@@ -123,9 +123,7 @@ def _write_trials(findings: analysis.Findings, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["trial", "row", *labels, *draws, *findings.scores.columns, "passed"])
-        for number, (build, scores) in enumerate(
-            zip(study.builds(), findings.scores.to_numpy(), strict=True)
-        ):
+        for number, (build, scores) in enumerate(zip(study.builds(), findings.scores.to_numpy(), strict=True)):
             row = number // study.trials
             label = [findings.summary["rows"][row][key] for key in labels]
             numbers = (f"{value:.9g}" for value in (*(draws | build.columns()).values(), *scores))

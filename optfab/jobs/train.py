@@ -82,9 +82,7 @@ def train(
             raise KeyboardInterrupt
         return _reported(replace(ideal, name=path.stem), path, run.state, probe, fid, progress)
     except KeyboardInterrupt:
-        raise KeyboardInterrupt(
-            f"Training is complete, and the design is {path}. It has no report."
-        ) from None
+        raise KeyboardInterrupt(f"Training is complete, and the design is {path}. It has no report.") from None
 
 
 def _spec(source: str | Path | Spec, overrides: Overrides, seed: int | None) -> Spec:
@@ -134,9 +132,7 @@ def _advance(run: Run, flat: Design, stages: Sequence[Stage], stop: Event, progr
     try:
         return loop.run(flat, stages, run.state, loop.as_specified(run.spec), progress, after_step)
     except KeyboardInterrupt:
-        raise KeyboardInterrupt(
-            f"The checkpoint is {run.path}. Continue with `optfab train --resume`."
-        ) from None
+        raise KeyboardInterrupt(f"The checkpoint is {run.path}. Continue with `optfab train --resume`.") from None
     except loop.Diverged as error:
         raise loop.Diverged(
             f"{error} The last good checkpoint is {run.path}. Lower the rates or weights in [training]."
@@ -145,9 +141,7 @@ def _advance(run: Run, flat: Design, stages: Sequence[Stage], stop: Event, progr
         raise UserError("The GPU ran out of memory. Lower training.batch, or use --device cpu.") from None
 
 
-def _reported(
-    ideal: Design, path: Path, state: loop.State, probe: Probe, fid: bool, progress: Progress
-) -> Training:
+def _reported(ideal: Design, path: Path, state: loop.State, probe: Probe, fid: bool, progress: Progress) -> Training:
     stored, built = path.stat(), quantize(ideal)
     progress("Report", 0, 3, "scores")
     scores = evaluation.evaluate(built, ideal, probe, fid=fid)

@@ -120,6 +120,5 @@ def _weights() -> dict[str, Tensor]:
         return load_file(path)
     except (OSError, SafetensorError) as error:
         raise FidUnavailable(
-            f"The weights {WEIGHTS} can't be read ({error}). "
-            f"Delete {Path(path).resolve()} to fetch them again."
+            f"The weights {WEIGHTS} can't be read ({error}). Delete {Path(path).resolve()} to fetch them again."
         ) from error

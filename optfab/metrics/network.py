@@ -77,8 +77,7 @@ class Network:
         patches = {0: Patch(values, lit, self._black[0])}
         for at, (layer, black) in enumerate(zip(self._layers, self._black[1:], strict=True)):
             sources = [
-                patches.pop(source) if self._last_use[source] == at else patches[source]
-                for source in layer.sources
+                patches.pop(source) if self._last_use[source] == at else patches[source] for source in layer.sources
             ]
             box = _reach(layer, sources, 0, black.shape[1]), _reach(layer, sources, 1, black.shape[2])
             patches[at + 1] = Patch(_compute(layer, sources, box), box, black)

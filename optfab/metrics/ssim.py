@@ -42,9 +42,7 @@ class SsimReference:
         pairs = zip(pictures.split(self._step), self._chunks, strict=True)
         return torch.cat([self._compare(chunk.contiguous(), *moments) for chunk, moments in pairs])
 
-    def _compare(
-        self, a: Tensor, b: Tensor, mean_b: Tensor, brightness_b: Tensor, spread_b: Tensor
-    ) -> Tensor:
+    def _compare(self, a: Tensor, b: Tensor, mean_b: Tensor, brightness_b: Tensor, spread_b: Tensor) -> Tensor:
         mean_a = self._blur(a)
         offset = (mean_a - mean_b).square_()
         spread_d = self._blur((a - b).square_()).sub_(offset).clamp_min_(0)
@@ -57,9 +55,7 @@ class SsimReference:
         """The Gaussian mean of every whole window, as banded matrix products along x and then y."""
         down, across = self._bands
         images = _join([images[..., span] @ band.T for span, band in across], -1)
-        return _join(
-            [torch.bmm(band.expand(len(images), -1, -1), images[:, span]) for span, band in down], -2
-        )
+        return _join([torch.bmm(band.expand(len(images), -1, -1), images[:, span]) for span, band in down], -2)
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:

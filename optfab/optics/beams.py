@@ -19,11 +19,7 @@ BASIS_ERROR = 1e-3
 def laguerre_gaussian(x: np.ndarray, y: np.ndarray, waist: float, radial: int, azimuthal: int) -> np.ndarray:
     """LG(p, l) at its waist, [y, x], with ∫|u|² = 1 in the units of the axes. Its phase is l atan2(y, x)."""
     order = abs(azimuthal)
-    norm = (
-        math.exp((math.lgamma(radial + 1) - math.lgamma(radial + order + 1)) / 2)
-        * math.sqrt(2 / math.pi)
-        / waist
-    )
+    norm = math.exp((math.lgamma(radial + 1) - math.lgamma(radial + order + 1)) / 2) * math.sqrt(2 / math.pi) / waist
     x, y = x / waist, y[:, None] / waist
     field = norm * np.exp(-y * y) * np.exp(-x * x)
     if radial:
@@ -55,9 +51,7 @@ class Beams:
         """
         nodes = self._nodes()
         narrow, wide = self.waists
-        position = (
-            2 * np.log1p(waists.double().numpy() * (wide / narrow - 1)) / (math.log(wide / narrow) or 1) - 1
-        )
+        position = 2 * np.log1p(waists.double().numpy() * (wide / narrow - 1)) / (math.log(wide / narrow) or 1) - 1
         at_nodes, at_inputs = (chebyshev.chebvander(points, len(nodes) - 1) for points in (nodes, position))
         blend = torch.from_numpy(at_inputs @ np.linalg.inv(at_nodes)).float()
         return (amplitudes[:, :, None] * blend[:, None]).flatten(1)
@@ -81,18 +75,10 @@ class Beams:
         narrow, wide = self.waists
         waists = narrow * (wide / narrow) ** ((self._nodes() + 1) / 2)
         shape = (self.count * len(waists), len(y), len(x))
-        limits.require_memory(
-            16 * math.prod(shape), f"A source of {self.count} beams", "Use fewer, or wider, beams."
-        )
+        limits.require_memory(16 * math.prod(shape), f"A source of {self.count} beams", "Use fewer, or wider, beams.")
         fields = np.empty(shape, np.complex64 if any(mode[1] for mode in self.modes) else np.float32)
         tops, lefts = ((np.arange(count) - (count - 1) / 2) * self.step for count in self.grid)
-        beams = (
-            (top, left, mode, waist)
-            for top in tops
-            for left in lefts
-            for mode in self.modes
-            for waist in waists
-        )
+        beams = ((top, left, mode, waist) for top in tops for left in lefts for mode in self.modes for waist in waists)
         for field, (top, left, mode, waist) in zip(fields, beams, strict=True):
             field[:] = laguerre_gaussian(x - left, y - top, waist, *mode)
         fields[abs(fields) < 1e-12] = 0  # denormal numbers are slow
@@ -110,8 +96,6 @@ def _overlaps(beams: Beams) -> Tensor:
     """Re ∫ u_i ū_j over the whole plane."""
     reach = math.sqrt(beams._order() + 1)
     spacing, margin = beams.waists[0] / (2 * reach), beams.waists[1] * (2.5 + reach)
-    y, x = (
-        np.arange(-(edge := (count - 1) / 2 * beams.step + margin), edge, spacing) for count in beams.grid
-    )
+    y, x = (np.arange(-(edge := (count - 1) / 2 * beams.step + margin), edge, spacing) for count in beams.grid)
     flat = beams._fields(x, y).flatten(1) * spacing
     return torch.real(flat @ flat.mH)

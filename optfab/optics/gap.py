@@ -58,18 +58,12 @@ class Gap:
     exit: _Face = field(default_factory=_Face)
 
     @classmethod
-    def between(
-        cls, kernel: Kernel, first: Pose, second: Pose, dtype: torch.dtype, device: torch.device
-    ) -> "Gap":
+    def between(cls, kernel: Kernel, first: Pose, second: Pose, dtype: torch.dtype, device: torch.device) -> "Gap":
         faces = (_face(kernel, pose, dtype, device) for pose in (first, second))
         return cls(kernel, spectrum(kernel, dtype, device), *faces)
 
     def adjoint(self) -> "Gap":
-        return (
-            self
-            if self.transfer is None
-            else Gap(self.kernel, self.transfer.conj_physical(), self.exit, self.entry)
-        )
+        return self if self.transfer is None else Gap(self.kernel, self.transfer.conj_physical(), self.exit, self.entry)
 
     def __call__(self, fields: Tensor, scratch: Scratch) -> Tensor:
         """Carry fields [n, y, x] across. Transforms skip the rows that are zero or will be cropped."""
@@ -108,10 +102,7 @@ def _face(kernel: Kernel, pose: Pose, dtype: torch.dtype, device: torch.device) 
     fy, fx = (fftfreq(size, pitch, dtype=real, device=device) for size in kernel.padded)
     # Positions about the plane's centre. The padding lies half before the window and half after it.
     y, x = (
-        (
-            ((torch.arange(size, device=device) + (size - count) // 2) % size - (size - count) // 2)
-            - (count - 1) / 2
-        )
+        (((torch.arange(size, device=device) + (size - count) // 2) % size - (size - count) // 2) - (count - 1) / 2)
         .to(real)
         .mul(pitch)
         for count, size in zip(kernel.shape, kernel.padded, strict=True)
@@ -143,11 +134,7 @@ def phasor(phase: Tensor) -> Tensor:
 def _steepest_lag(kernel: Kernel) -> float:
     """k (1 − cos θ) of the ray from one edge of the window to the other."""
     distance = sum(abs(thickness) for thickness, _ in kernel.layers)
-    return (
-        math.tau
-        / kernel.layers[-1][1]
-        * (1 - distance / math.hypot(distance, max(kernel.shape) * kernel.pitch))
-    )
+    return math.tau / kernel.layers[-1][1] * (1 - distance / math.hypot(distance, max(kernel.shape) * kernel.pitch))
 
 
 def _slices(turn: float) -> list[float]:

@@ -122,9 +122,7 @@ def _band_limited(kernel: Kernel, x: Tensor, y: Tensor, real: torch.dtype) -> Te
     gain = decay.masked_fill_(decay < -30, -math.inf).exp_()
     if landing >= fade_from:
         lands = run(squared).mul_(torch.maximum(frequency[:, None], frequency)).to(real)
-        gain *= (
-            lands.sub_(fade_from).div_(fade_to - fade_from).clamp_(0, 1).mul_(math.pi).cos_().add_(1).div_(2)
-        )
+        gain *= lands.sub_(fade_from).div_(fade_to - fade_from).clamp_(0, 1).mul_(math.pi).cos_().add_(1).div_(2)
     along_x, along_y = (_wave(axis[:, None] * frequency, real)[0].mul_(weight) for axis in (x, y))
     return torch.complex(*(along_x @ part.mul_(gain) @ along_y.T for part in _wave(cycles, real)))
 

@@ -76,9 +76,7 @@ class _Pass(torch.autograd.Function):
     """u → G_P t_P ... G_1 t_1 G_0 u. With v the field that leaves a plate and g its cotangent, ∂L/∂φ = Im(g v̄)."""
 
     @staticmethod
-    def forward(
-        ctx: Any, fields: Tensor, phases: Tensor, masks: Tensor, gaps: Sequence[Gap], learning: bool
-    ) -> Tensor:
+    def forward(ctx: Any, fields: Tensor, phases: Tensor, masks: Tensor, gaps: Sequence[Gap], learning: bool) -> Tensor:
         output = torch.empty_like(fields, memory_format=torch.contiguous_format)
 
         def carry(share: list[slice]) -> list[list[Tensor]]:
@@ -116,9 +114,7 @@ class _Pass(torch.autograd.Function):
                 for plate in reversed(range(plates)):
                     light = adjoints[plate + 1](light, scratch)
                     if ctx.learning:
-                        product = (
-                            leaving[first[number] + position * plates + plate].conj_physical().mul_(light)
-                        )
+                        product = leaving[first[number] + position * plates + plate].conj_physical().mul_(light)
                         products[plate] += product[0] if len(product) == 1 else product.sum(0)
                     if plate or at_input is not None:
                         light = light * unmasks[plate]

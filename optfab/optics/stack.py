@@ -65,16 +65,12 @@ class Stack:
         if phases.ndim != 3 or phases.is_complex() or 0 in phases.shape[1:]:
             raise UserError(f"phases must be real, with the shape [plates, y, x], not {list(phases.shape)}.")
         if not (0 < wavelength < math.inf and 0 < pitch < math.inf and oversample >= 1):
-            raise UserError(
-                "wavelength and pitch must be positive lengths in metres, and oversample at least 1."
-            )
+            raise UserError("wavelength and pitch must be positive lengths in metres, and oversample at least 1.")
         plates, rows, columns = phases.shape
         distances = _numbers("gaps", [gaps] * (plates + 1) if np.isscalar(gaps) else gaps, plates + 1)
         thicknesses = _numbers("slabs", slabs, plates + 1)
         layers = tuple(
-            tuple(
-                (float(t), wavelength / n) for t, n in ((slab, slab_index), (gap - slab, ambient_index)) if t
-            )
+            tuple((float(t), wavelength / n) for t, n in ((slab, slab_index), (gap - slab, ambient_index)) if t)
             for gap, slab in zip(distances, thicknesses, strict=True)
         )
         planned_wavelength, planned_pitch, planned_gaps = nominal or (wavelength, pitch, distances)
@@ -107,19 +103,14 @@ class Stack:
     def operators(self, dtype: torch.dtype, device: torch.device) -> list[Gap]:
         """The gaps, first to last. Each plate's offset is folded into the kernels on both its sides."""
         moves = np.diff([self.source_offset, *self.offsets, self.camera_offset], axis=0)
-        plates = (
-            Pose((x, y), turn)
-            for (x, y), turn in zip(self.tilts.tolist(), self.rotations.tolist(), strict=True)
-        )
+        plates = (Pose((x, y), turn) for (x, y), turn in zip(self.tilts.tolist(), self.rotations.tolist(), strict=True))
         poses = [Pose(), *plates, Pose()]
 
         def operator(number: int) -> Gap:
             (x, y), first, second = moves[number].tolist(), poses[number], poses[number + 1]
             if not self.layers[number] and not (x or y) and first.rotation == second.rotation:
                 return Gap()
-            kernel = Kernel(
-                self.shape, self.pitch / self.oversample, self.layers[number], (x, y), self.sampled[number]
-            )
+            kernel = Kernel(self.shape, self.pitch / self.oversample, self.layers[number], (x, y), self.sampled[number])
             return Gap.between(kernel, first, second, dtype, device)
 
         numbers = range(len(self.layers))
@@ -153,7 +144,5 @@ def _numbers(name: str, values: Any, *shape: int) -> Array:
         values = values.tolist()
     array = np.array(values, dtype=np.float64)
     if array.shape != shape or not np.isfinite(array).all():
-        raise UserError(
-            f"{name} must be finite numbers with the shape {list(shape)}, not {list(array.shape)}."
-        )
+        raise UserError(f"{name} must be finite numbers with the shape {list(shape)}, not {list(array.shape)}.")
     return array

@@ -22,9 +22,7 @@ def verdict(summary: Record) -> str:
         said.append(f"That falls short of the {summary['wanted_yield']:.0%} wanted.")
     said.append(f"At {WIDER} times these limits, {share(summary['wider'])} pass.")
     needed = summary["levels_needed"]
-    said.append(
-        f"It needs {needed} levels." if needed else "No number of levels up to 256 matches the ideal design."
-    )
+    said.append(f"It needs {needed} levels." if needed else "No number of levels up to 256 matches the ideal design.")
     return " ".join([*said, quality(summary["nominal"]), left_out(summary)])
 
 
@@ -43,9 +41,7 @@ def limits_table(summary: Record) -> Table:
 
 def document(rig: Rig, rule: Rule, scores: pd.DataFrame, summary: Record) -> Document:
     metric = headline(rig.nominal)
-    flags = [
-        f"--{KINDS[e].name} {size:g}{_SI.get(KINDS[e].quantity, '')}" for e, size in summary["limits"].items()
-    ]
+    flags = [f"--{KINDS[e].name} {size:g}{_SI.get(KINDS[e].quantity, '')}" for e, size in summary["limits"].items()]
     limits: list[Block] = [limits_table(summary), method(summary), "To study the design at these limits:"]
     limits.append(Command(" ".join(["optfab tolerance DESIGN", *flags])))
     checks = [_curve(summary), tolerance_figures.spread({"fresh builds": scores[metric]}, metric, rule)]
@@ -70,14 +66,10 @@ def document(rig: Rig, rule: Rule, scores: pd.DataFrame, summary: Record) -> Doc
 def _curve(summary: Record) -> Chart:
     figure, [axes] = plots(height=3.4)
     curve = summary["yield_curve"]
-    axes.plot(
-        [point[0] for point in curve], [point[1] for point in curve], marker=".", label="the search's builds"
-    )
+    axes.plot([point[0] for point in curve], [point[1] for point in curve], marker=".", label="the search's builds")
     fresh = [summary, summary["wider"]]
     ranges = [[abs(check["yield_interval"][side] - check["yield"]) for check in fresh] for side in (0, 1)]
-    axes.errorbar(
-        [1, WIDER], [check["yield"] for check in fresh], ranges, fmt="o", capsize=4, label="fresh builds"
-    )
+    axes.errorbar([1, WIDER], [check["yield"] for check in fresh], ranges, fmt="o", capsize=4, label="fresh builds")
     axes.axhline(summary["wanted_yield"], color=INK, linestyle="--", label="wanted")
     axes.set(xlabel="All limits, as a multiple of those above", ylabel="Yield", ylim=(-0.03, 1.03))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -29,16 +29,16 @@ def verdict(entries: Sequence[Record]) -> str:
     said = f"{sturdiest['design']} tolerates the most shift, {_words(sturdiest)}, with {name} {shown(sturdiest['nominal'], key)}"
     if best is sturdiest:
         return f"{said}, which is also the best. {left_out(best)}"
-    other = (
-        f"{best['design']} has the best {name}, {shown(best['nominal'], key)}, and tolerates {_words(best)}."
-    )
+    other = f"{best['design']} has the best {name}, {shown(best['nominal'], key)}, and tolerates {_words(best)}."
     return f"{said}. {other} {left_out(best)}"
 
 
 def table(entries: Sequence[Record]) -> Table:
     keys = _known(entries)
     rows = [[e["design"], *(shown(e["nominal"], key) for key in keys), _words(e)] for e in entries]
-    caption = f"Error-free scores as built, and the ± shift of every plate that about {WANTED_YIELD:.0%} of builds pass."
+    caption = (
+        f"Error-free scores as built, and the ± shift of every plate that about {WANTED_YIELD:.0%} of builds pass."
+    )
     return Table(caption, ["Design", *(_SCORES[key] for key in keys), "Tolerated shift"], rows)
 
 
@@ -49,19 +49,13 @@ def document(rigs: Sequence[Rig], entries: Sequence[Record]) -> Document:
     for entry in entries:
         trade.plot(_tolerated(entry) / size, entry["nominal"][key], "o", markersize=9, label=entry["design"])
         rows = sorted(entry["rows"], key=lambda row: row["limits"]["shift"])
-        curves.plot(
-            [row["limits"]["shift"] / size for row in rows], [row["yield"] for row in rows], marker="o"
-        )
+        curves.plot([row["limits"]["shift"] / size for row in rows], [row["yield"] for row in rows], marker="o")
     trade.set(xlabel=f"Tolerated shift (± {unit})", ylabel=_SCORES[key])
     trade.set_xlim(left=0)
     curves.set(xlabel=f"Shift of every plate (± {unit})", ylabel="Yield", ylim=(-0.03, 1.03))
     curves.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(
-        trade.lines, [e["design"] for e in entries], loc="outside lower center", ncols=3, frameon=False
-    )
-    chart = Chart(
-        "quality-against-shift", "A blurry design is tolerant for free, so read the two together.", figure
-    )
+    figure.legend(trade.lines, [e["design"] for e in entries], loc="outside lower center", ncols=3, frameon=False)
+    chart = Chart("quality-against-shift", "A blurry design is tolerant for free, so read the two together.", figure)
     yields = Table(
         f"{entries[0]['rows'][0]['trials']} frozen builds a row, with 95% intervals.",
         ["Design", "Shift (±)", "A good build", "Yield"],

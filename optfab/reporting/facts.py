@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from optfab.error_kinds import KINDS
 from optfab.reporting.document import Table
 from optfab.spec import Spec
-from optfab.error_kinds import KINDS
 from optfab.units import show_length
 
 
@@ -18,17 +18,13 @@ def design_table(spec: Spec, provenance: Mapping[str, Any]) -> Table:
     for name, geometry in spec.stacks.items():
         pixels = " × ".join(map(str, geometry.pixels))
         aperture = " × ".join(show_length(side * optics.pitch) for side in geometry.pixels)
-        gaps = ", ".join(
-            map(show_length, geometry.gaps if len(set(geometry.gaps)) > 1 else geometry.gaps[:1])
-        )
+        gaps = ", ".join(map(show_length, geometry.gaps if len(set(geometry.gaps)) > 1 else geometry.gaps[:1]))
         plates = f"{geometry.plates} plate{'s' * (geometry.plates > 1)}"
         rows.append((f"Stack {name}", f"{plates} of {pixels} px = {aperture}; gaps {gaps}"))
     rows.append(("Sampling", f"{optics.oversample} × {optics.oversample} to a pixel"))
     if spec.family != "masks":
         classes = f", classes {', '.join(spec.data.classes)}" if spec.data.classes else ""
-        rows.append(
-            ("Data set", f"{spec.data.name}{classes}, at {spec.data.size[0]} × {spec.data.size[1]} px")
-        )
+        rows.append(("Data set", f"{spec.data.name}{classes}, at {spec.data.size[0]} × {spec.data.size[1]} px"))
     material = process.material if process.index is None else "your own"
     index = process.medium.index(optics.wavelength)
     rows.append(("Material", f"{material}, n = {index:.5g}, k = {process.medium.extinction:g}"))
@@ -43,10 +39,7 @@ def design_table(spec: Spec, provenance: Mapping[str, Any]) -> Table:
         "data": "Data credit",
         "scores": "Scores as built",
     }
-    rows += [
-        (names.get(key, key.replace("_", " ").capitalize()), _words(value))
-        for key, value in provenance.items()
-    ]
+    rows += [(names.get(key, key.replace("_", " ").capitalize()), _words(value)) for key, value in provenance.items()]
     return Table("Geometry, process and provenance.", [], [row for row in rows if row[1]])
 
 

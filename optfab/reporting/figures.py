@@ -26,9 +26,7 @@ COLOURS = (
 _LARGEST_SIDE = 400  # pixels of one picture in a grid
 
 
-def plots(
-    rows: int = 1, columns: int = 1, *, height: float = 3.0, width: float = WIDTH
-) -> tuple[Figure, list[Axes]]:
+def plots(rows: int = 1, columns: int = 1, *, height: float = 3.0, width: float = WIDTH) -> tuple[Figure, list[Axes]]:
     """A figure and its styled axes, row by row. `height` is that of one row, in inches."""
     figure = Figure(figsize=(width, rows * height), layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False).flat)

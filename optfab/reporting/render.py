@@ -113,9 +113,7 @@ def _with_palette(encoded: str) -> str:
     if (found := picture.getcolors(256)) is None:
         return encoded
     palette = np.sort(np.array([colour for _, colour in found], np.uint8).view(np.uint32).ravel())
-    indexed = Image.fromarray(
-        palette.searchsorted(np.asarray(picture).view(np.uint32)[..., 0]).astype(np.uint8)
-    )
+    indexed = Image.fromarray(palette.searchsorted(np.asarray(picture).view(np.uint32)[..., 0]).astype(np.uint8))
     indexed.putpalette(palette.tobytes(), "RGBA")
     indexed.save(buffer := io.BytesIO(), "PNG")
     return base64.b64encode(buffer.getvalue()).decode()

@@ -50,12 +50,8 @@ def score_table(scores: Scores, caption: str) -> Table:
     for key, (name, style, baselines) in _ROWS.items():
         known |= set(baselines)
         if key in scores:
-            beside = [
-                f"{words}: {scores[other]:{style}}" for other, words in baselines.items() if other in scores
-            ]
-            rows.append(
-                [name.format_map(scores), shown(scores, key), _FIXED_BASELINES.get(key, "; ".join(beside))]
-            )
+            beside = [f"{words}: {scores[other]:{style}}" for other, words in baselines.items() if other in scores]
+            rows.append([name.format_map(scores), shown(scores, key), _FIXED_BASELINES.get(key, "; ".join(beside))])
     rows += [
         [key, f"{value:,.0f}" if value.is_integer() else f"{value:.4g}", ""]
         for key, value in scores.items()
@@ -79,8 +75,7 @@ def caveats(scores: Scores, spec: Spec) -> list[str]:
     notes = []
     if scores.get("near_copies"):
         notes.append(
-            f"{scores['near_copies']:.1%} of the pictures are near-copies of training images "
-            f"(PCC above {NEAR_COPY})."
+            f"{scores['near_copies']:.1%} of the pictures are near-copies of training images (PCC above {NEAR_COPY})."
         )
     if "neighbours" in scores and (beams := beam_count(spec)):
         notes.append(
@@ -106,12 +101,8 @@ def footnotes(scores: Scores) -> list[str]:
             "score well too. Values taken with other weights, counts or image sizes don't compare."
         )
     if scores.get("ssim_paper_black", -math.inf) >= scores.get("ssim_paper", math.inf):
-        notes.append(
-            "A black frame matches a real image at least as well by SSIM, so that score shows nothing here."
-        )
+        notes.append("A black frame matches a real image at least as well by SSIM, so that score shows nothing here.")
     on_real, on_fake = (scores.get(f"discriminator_accuracy_{kind}", 1) for kind in ("real", "fake"))
     if abs(on_real - on_fake) > 0.9:
-        notes.append(
-            "The discriminator gives nearly every picture the same answer, so it says nothing about them."
-        )
+        notes.append("The discriminator gives nearly every picture the same answer, so it says nothing about them.")
     return notes

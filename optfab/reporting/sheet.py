@@ -110,11 +110,7 @@ def _plates(design: Design, manifest: Manifest) -> list[Block]:
     process, pitch, depth = design.spec.process, manifest["pitch"], deepest(design.spec)
 
     def limited(value: str, limit: float | None, length: bool = True) -> str:
-        return (
-            f"{value}; the process's limit is {show_length(limit) if length else f'{limit:g}'}"
-            if limit
-            else value
-        )
+        return f"{value}; the process's limit is {show_length(limit) if length else f'{limit:g}'}" if limit else value
 
     rows = [
         ("Wavelength in vacuum", show_length(manifest["wavelength"], 6)),
@@ -146,9 +142,7 @@ def _levels(manifest: Manifest, shown: bool) -> Table:
             cells += [show_length(steps * height) if steps else "0" for steps in (level, depth)]
         return [*cells, sheet_layout.drawn_on(manifest, depth)] if layout else cells
 
-    caption = (
-        "Phase grows in equal steps." if shown else "More material delays the light more: level 0 is deepest."
-    )
+    caption = "Phase grows in equal steps." if shown else "More material delays the light more: level 0 is deepest."
     return Table(caption, columns, sheet_layout.abridged([row(level) for level in range(count)]))
 
 
@@ -210,7 +204,5 @@ def _files(manifest: Manifest) -> list[Block]:
         for kind in manifest["formats"]
         if (rows := FORMATS[kind].notes(manifest))
     ]
-    sums = Table(
-        "Compare these with what sha256sum prints.", ["File", "SHA-256"], list(manifest["files"].items())
-    )
+    sums = Table("Compare these with what sha256sum prints.", ["File", "SHA-256"], list(manifest["files"].items()))
     return [*notes, sums]

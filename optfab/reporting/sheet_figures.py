@@ -27,9 +27,7 @@ def plate_maps(manifest: Manifest, maps: LevelMaps, shown: bool) -> list[Chart]:
     step = np.float32(manifest["step_phase"] if shown else manifest["step_height"] / scale)
     charts = []
     for _, group in itertools.groupby(maps, key=lambda stack: maps[stack].shape):
-        pictures = {
-            stack: (maps[stack] if shown else top - maps[stack]).astype(np.float32) * step for stack in group
-        }
+        pictures = {stack: (maps[stack] if shown else top - maps[stack]).astype(np.float32) * step for stack in group}
         labels, rows, heads = [], [], [f"plate {n + 1}" for n in range(_COLUMNS)]
         for stack, values in pictures.items():
             for first in range(0, len(values), _COLUMNS):
@@ -104,6 +102,4 @@ def stacks(manifest: Manifest, shown: bool) -> Chart:
 def outputs(rows: Mapping[str, NDArray[np.float32]]) -> Chart:
     """The same inputs through each build, a row of pictures [n, y, x] for each."""
     figure = figures.picture_grid(list(rows.values()), list(rows))
-    return Chart(
-        "proof", "The same inputs through each build. Each picture is scaled to its own peak.", figure
-    )
+    return Chart("proof", "The same inputs through each build. Each picture is scaled to its own peak.", figure)

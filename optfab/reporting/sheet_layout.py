@@ -14,9 +14,7 @@ _MOST_ROWS = 32
 
 def sections(design: Design, manifest: Manifest) -> list[Section]:
     layout = manifest["layout"]
-    masks = Section(
-        "Masks" if layout["scheme"] == "etch" else "Layers", [_masks(manifest), _drawing(manifest)]
-    )
+    masks = Section("Masks" if layout["scheme"] == "etch" else "Layers", [_masks(manifest), _drawing(manifest)])
     if "marks" not in layout:
         return [masks]
     return [masks, Section("Marks", [sheet_figures.die(design, manifest), _marks(manifest)])]

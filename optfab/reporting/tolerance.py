@@ -20,9 +20,7 @@ def verdict(findings: Findings) -> str:
     summary, rows = findings.summary, findings.summary["rows"]
     name, weakest = summary["design"], min(rows, key=lambda row: row["yield"])
     failing = [row for row in rows if row["yield"] < WANTED_YIELD]
-    answer = (
-        "is wrecked by" if weakest["yield"] < 0.1 else "does not reliably survive" if failing else "survives"
-    )
+    answer = "is wrecked by" if weakest["yield"] < 0.1 else "does not reliably survive" if failing else "survives"
     errors, passing = within(weakest["words"]), f"{share(weakest)} of {weakest['trials']} builds pass"
     if not findings.study.by_layers:
         said = [f"{name} {answer} {errors} on every plate: {passing}."]
@@ -101,9 +99,7 @@ def document(findings: Findings) -> Document:
     names = [", ".join(filter(None, _label(row))) for row in rows]
     results: list[Block] = [results_table(summary), method(summary)]
     if study.by_layers:
-        results.append(
-            "Each trial draws which plates are off, and each one's sign, at exactly the magnitude shown."
-        )
+        results.append("Each trial draws which plates are off, and each one's sign, at exactly the magnitude shown.")
     if summary.get("survives"):
         results.append(
             f"The limit that it survives is an estimate from {summary['survives']['trials']} builds with every plate "
@@ -158,9 +154,7 @@ def replay_document(rig: Rig, assembled: Design, build: Build, summary: Record) 
         chart,
         Table("The errors of this build, by axis and plate.", ["Error", "Value"], draws),
     ]
-    return Document(
-        f"{title} of {summary['design']}", f"This build has {said}.", [Section("The build", blocks)]
-    )
+    return Document(f"{title} of {summary['design']}", f"This build has {said}.", [Section("The build", blocks)])
 
 
 def _label(row: Record) -> list[str]:

@@ -24,8 +24,7 @@ _PICTURES, _OFFENDERS = 9, 15
 def brief(words: Mapping[str, str]) -> str:
     """Magnitudes in few words, for a legend."""
     return ", ".join(
-        f"{KINDS[error].name} {text.split(' = ')[0 if KINDS[error].sigma else -1]}"
-        for error, text in words.items()
+        f"{KINDS[error].name} {text.split(' = ')[0 if KINDS[error].sigma else -1]}" for error, text in words.items()
     )
 
 
@@ -57,11 +56,7 @@ def trends(rows: Sequence[Record], metric: str, by_layers: bool) -> list[Block]:
     panels[1].yaxis.set_major_formatter(PercentFormatter(1))
     if by_layers:
         figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
-    return [
-        Chart(
-            "trends", "Bars show one standard deviation of the score, and the yield's 95% interval.", figure
-        )
-    ]
+    return [Chart("trends", "Bars show one standard deviation of the score, and the yield's 95% interval.", figure)]
 
 
 def spread(samples: Mapping[str, pd.Series], metric: str, rule: Rule) -> Chart:
@@ -79,9 +74,7 @@ def spread(samples: Mapping[str, pd.Series], metric: str, rule: Rule) -> Chart:
     counts.set(xlabel=_NAMES[metric], ylabel="Builds")
     curve.set(xlabel=_NAMES[metric], ylabel="Builds at least this good", ylim=(-0.03, 1.03))
     curve.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(
-        loc="outside lower center", ncols=1 if max(map(len, samples)) > 45 else 2, frameon=False, fontsize=9
-    )
+    figure.legend(loc="outside lower center", ncols=1 if max(map(len, samples)) > 45 else 2, frameon=False, fontsize=9)
     return Chart("spread", "The histogram of the trials, and their yield curve.", figure)
 
 
@@ -95,17 +88,13 @@ def offenders(sensitivity: Record) -> Chart:
 
     def name(item: Record) -> str:
         where = [f"{part} {item[part]}" for part in ("plate", "mask") if item[part]]
-        return ", ".join(
-            [*where, f"{item['error']} {item['axis'] or ''}".strip(), item["words"].split(" = ")[-1]]
-        )
+        return ", ".join([*where, f"{item['error']} {item['axis'] or ''}".strip(), item["words"].split(" = ")[-1]])
 
     axes.set_yticks(places, map(name, worst))
     axes.invert_yaxis()
     axes.set_xlabel(f"Change in {sensitivity['metric']}")
     axes.legend(frameon=False, fontsize=9)
-    caption = (
-        f"The worst {len(worst)} of {len(sensitivity['ranked'])} single errors, each alone at its limit."
-    )
+    caption = f"The worst {len(worst)} of {len(sensitivity['ranked'])} single errors, each alone at its limit."
     return Chart("offenders", caption, figure)
 
 

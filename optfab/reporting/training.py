@@ -41,9 +41,7 @@ def verdict(scores: Scores, spec: Spec) -> str:
     return " ".join([opening, *words.caveats(scores, spec)])
 
 
-def document(
-    ideal: Design, built: Design, warm: Design | None, summary: Scores, history: pd.DataFrame
-) -> Document:
+def document(ideal: Design, built: Design, warm: Design | None, summary: Scores, history: pd.DataFrame) -> Document:
     """`warm` is the design as built after the warm start, and `history` has a row for each step."""
     spec, path = ideal.spec, shlex.quote(str(summary["path"]))
     caption = f"As built, with no assembly errors, on {summary['inputs']:,} fixed inputs."
@@ -80,9 +78,7 @@ def _classes(summary: Scores) -> list[Block]:
             [name, *map(str, row), f"{row[number] / sum(row):.1%}" if sum(row) else ""]
             for number, (name, row) in enumerate(zip(classes, counts, strict=True))
         ]
-        blocks.append(
-            Table("Test images by true class (rows) and named class.", ["", *classes, "Right"], rows)
-        )
+        blocks.append(Table("Test images by true class (rows) and named class.", ["", *classes, "Right"], rows))
     return blocks
 
 

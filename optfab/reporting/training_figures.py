@@ -39,9 +39,7 @@ def samples(ideal: Design, built: Design, warm: Design | None) -> Chart:
     else:
         rows["Real"] = pictures_of(spec, images(spec, "test").pixels[: probe.count])
         caption += " The real images are from the test set, and are not paired with those above them."
-    grid = figures.picture_grid(
-        [row.cpu().numpy() for row in rows.values()], list(rows), pitch=spec.optics.pitch
-    )
+    grid = figures.picture_grid([row.cpu().numpy() for row in rows.values()], list(rows), pitch=spec.optics.pitch)
     return Chart("samples", caption, grid)
 
 
@@ -50,9 +48,7 @@ def curves(history: pd.DataFrame) -> list[Chart]:
     charts = []
     for stage, steps in history.groupby("stage", sort=False):
         width = math.ceil(len(steps) / _POINTS)
-        means = (
-            steps.drop(columns="stage").dropna(axis=1, how="all").groupby((steps["step"] - 1) // width).mean()
-        )
+        means = steps.drop(columns="stage").dropna(axis=1, how="all").groupby((steps["step"] - 1) // width).mean()
         logged = [key for key in means if key != "step"]
         groups = {"Loss": [key for key in logged if "loss" in key]}
         groups["Score"] = [key for key in logged if key not in groups["Loss"]]
@@ -64,9 +60,7 @@ def curves(history: pd.DataFrame) -> list[Chart]:
             axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
             if keys:
                 axes.legend(fontsize=8, frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
-        caption = f"Stage “{stage}”, on training batches." + f" Each point is the mean of {width} steps." * (
-            width > 1
-        )
+        caption = f"Stage “{stage}”, on training batches." + f" Each point is the mean of {width} steps." * (width > 1)
         charts.append(Chart(f"stage-{stage}", caption, figure))
     return charts
 

@@ -59,9 +59,7 @@ def left_out(summary: Record) -> str:
 
 def nominal_section(summary: Record, spec: Spec) -> Section:
     nominal = summary["nominal"]
-    caption = (
-        f"As built at {summary['levels']} levels, with no errors, on {nominal['inputs']:,} fixed inputs."
-    )
+    caption = f"As built at {summary['levels']} levels, with no errors, on {nominal['inputs']:,} fixed inputs."
     blocks: list[Block] = [score_table(nominal, caption), *caveats(nominal, spec), *footnotes(nominal)]
     return Section("The error-free build", blocks)
 
@@ -74,9 +72,7 @@ def method(summary: Record) -> str:
         if fixes
         else "The design is frozen"
     )
-    draws = (
-        f" Draws are {DRAWS[summary['distribution']]}, on each axis." if summary.get("distribution") else ""
-    )
+    draws = f" Draws are {DRAWS[summary['distribution']]}, on each axis." if summary.get("distribution") else ""
     common = " Its units share one device, and so one set of errors." if len(summary["stacks"]) > 1 else ""
     return (
         f"Errors fall on the stack {listed(summary['stacks'])}, as built, with oversampling {summary['oversample']}."

@@ -52,9 +52,7 @@ def _pair(value: object) -> object:
 
 
 def _measured(table: units.Units, unit: str) -> tuple[BeforeValidator, PlainSerializer]:
-    return BeforeValidator(lambda value: units.quantity(value, table)), PlainSerializer(
-        lambda v: f"{v!r} {unit}"
-    )
+    return BeforeValidator(lambda value: units.quantity(value, table)), PlainSerializer(lambda v: f"{v!r} {unit}")
 
 
 _AS_LENGTH = BeforeValidator(_length), PlainSerializer(lambda metres: units.show_length(metres, 12))

@@ -84,9 +84,7 @@ def spell(spec: "Spec", stack: str, error: str, sizes: Values, axis: int | None 
     shown = sizes if axis is None else np.where(np.arange(sizes.shape[1]) == axis, sizes, -1)
     plate, column = map(int, np.unravel_index(shown.argmax(), shown.shape))
     even = np.ptp(sizes[:, axis]) <= 1e-9 * sizes.max()
-    return ("" if even else "up to ") + describe(
-        spec, stack, KINDS[error], sizes[plate, column], plate, column
-    )
+    return ("" if even else "up to ") + describe(spec, stack, KINDS[error], sizes[plate, column], plate, column)
 
 
 def _units(spec: "Spec", stack: str, kind: Kind, plate: int, axis: int) -> tuple[units.Units, float]:

@@ -98,20 +98,12 @@ class Spec(Table):
                     f"process.substrate is {show_length(self.process.substrate)} thick, and doesn't fit a gap of "
                     f"{show_length(narrowest)}. Widen the gaps, or thin the substrate."
                 )
-        if self.family != "masks" and any(
-            a > b for a, b in zip(self.data.size, self.optics.pixels, strict=True)
-        ):
-            raise UserError(
-                f"data.size {list(self.data.size)} doesn't fit optics.pixels {list(self.optics.pixels)}."
-            )
+        if self.family != "masks" and any(a > b for a, b in zip(self.data.size, self.optics.pixels, strict=True)):
+            raise UserError(f"data.size {list(self.data.size)} doesn't fit optics.pixels {list(self.optics.pixels)}.")
         if (beams := math.prod(self.source.grid) * len(self.source.modes)) > limits.BEAMS:
-            raise UserError(
-                f"source.grid and source.modes make {beams} beams, and the limit is {limits.BEAMS}."
-            )
+            raise UserError(f"source.grid and source.modes make {beams} beams, and the limit is {limits.BEAMS}.")
         if not 1 <= self.source.waist[1] / self.source.waist[0] <= 10:
-            raise UserError(
-                "source.waist must run from the narrowest to the widest, at most 10 times as wide."
-            )
+            raise UserError("source.waist must run from the narrowest to the widest, at most 10 times as wide.")
         if (self.camera.power is None) != (self.camera.exposure is None):
             raise UserError("Give both camera.power and camera.exposure, or neither.")
         if len(self.training.smoothing) not in (1, self.optics.plates):
@@ -127,13 +119,9 @@ class Spec(Table):
         size, corners = self.detectors.size, self.detectors.corners
         for number, (top, left) in enumerate(corners):
             if not (0 <= top <= rows - size and 0 <= left <= columns - size):
-                raise UserError(
-                    f"The {size} px detector at [{top}, {left}] lies outside the {rows}×{columns} frame."
-                )
+                raise UserError(f"The {size} px detector at [{top}, {left}] lies outside the {rows}×{columns} frame.")
             if any(abs(top - y) < size and abs(left - x) < size for y, x in corners[:number]):
-                raise UserError(
-                    f"The {size} px detector at [{top}, {left}] overlaps another. Change [detectors]."
-                )
+                raise UserError(f"The {size} px detector at [{top}, {left}] overlaps another. Change [detectors].")
 
 
 def _geometry(table: str, values: Optics | Discriminator) -> Geometry:

@@ -27,10 +27,7 @@ _REPLACES = {"process": {"material": ("index", "extinction"), "levels": ("layer_
 
 def presets() -> dict[str, str]:
     """Each preset's description, by name."""
-    return {
-        path.stem: _toml(path)["description"]
-        for path in sorted(_PRESETS.glob("*.toml"), key=lambda p: p.stem)
-    }
+    return {path.stem: _toml(path)["description"] for path in sorted(_PRESETS.glob("*.toml"), key=lambda p: p.stem)}
 
 
 def read(source: str | Path, overrides: Overrides = ()) -> Spec:
@@ -73,9 +70,7 @@ def amend(spec: Spec, overrides: Overrides) -> Spec:
     for table, entries in changes.items():
         for key in [f"{table}.{key}" for key in entries] if isinstance(entries, dict) else [table]:
             if table not in _AMENDABLE and key not in _AMENDABLE:
-                raise UserError(
-                    f"{key} can't change once a design is made. These can: {', '.join(_AMENDABLE)}."
-                )
+                raise UserError(f"{key} can't change once a design is made. These can: {', '.join(_AMENDABLE)}.")
     return parse(merge(spec.model_dump(mode="json", exclude_none=True), changes)) if changes else spec
 
 
@@ -139,9 +134,7 @@ def _toml(path: Path) -> Document:
     try:
         return _plain_keys(tomllib.loads("\n".join(lines)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UserError(
-            f'{path} is not valid TOML: {error}. Values with units need quotes: "1550 nm".'
-        ) from None
+        raise UserError(f'{path} is not valid TOML: {error}. Values with units need quotes: "1550 nm".') from None
 
 
 def _plain_keys(values: Any) -> Any:

@@ -43,9 +43,9 @@ class Optics(Table):
 
 
 class Data(Table):
-    name: Annotated[
-        Literal["mnist-sample", "mnist", "fashion-mnist", "emnist-letters", "kth", "folder"], Lower
-    ] = "mnist-sample"
+    name: Annotated[Literal["mnist-sample", "mnist", "fashion-mnist", "emnist-letters", "kth", "folder"], Lower] = (
+        "mnist-sample"
+    )
     """mnist-sample, mnist, fashion-mnist, emnist-letters, kth or folder."""
     path: UserPath | None = None
     """The files are here; download nothing."""
@@ -124,6 +124,8 @@ class Training(Table):
     """The share of a generator's warm start that fits the field, with a flat phase, rather than the intensity."""
     temperature: Rate = 0.1
     """A classifier's softmax takes each detector's share of the detected power over this."""
+    components: Annotated[int, Field(ge=0, le=1000)] = 0
+    """A classifier trains on this many principal components of its images, which makes a large batch cheap."""
     anchor: Weight = 0.0
     """The weight of the warm start's loss beside the adversarial one."""
     light: Weight = 0.02

@@ -44,9 +44,7 @@ def basis(rig: Rig, rule: Rule, errors: list[str], fid: bool) -> dict[str, Any]:
     }
 
 
-def summarise(
-    sweep: Sweep, study: Study, rule: Rule, scores: pd.DataFrame, fid: bool
-) -> list[dict[str, Any]]:
+def summarise(sweep: Sweep, study: Study, rule: Rule, scores: pd.DataFrame, fid: bool) -> list[dict[str, Any]]:
     """One record for each row. The slow scores are those of its median trial. Trials count from 1."""
     rig, records = sweep.rig, []
     for number, row in enumerate(study.rows):
@@ -79,7 +77,5 @@ def quoted(rig: Rig, limits: Limits) -> dict[str, Any]:
     """Limits in SI units and in words."""
     return {
         "limits": {error: float(sizes.max()) for error, sizes in limits.items()},
-        "words": {
-            error: spell(rig.built.spec, rig.stacks[0], error, sizes) for error, sizes in limits.items()
-        },
+        "words": {error: spell(rig.built.spec, rig.stacks[0], error, sizes) for error, sizes in limits.items()},
     }

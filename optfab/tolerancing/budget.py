@@ -23,9 +23,7 @@ from optfab.tolerancing.sweep import Sweep
 WIDER = 1.5  # the limits are also tried this many times wider, to show that they can't be
 _SHARING, _SCALING, _CONFIRMING = 1, 2, 3  # each step of the search draws builds of its own
 _PILOT = 8  # trials that an error's mean loss is taken from
-_ROOM = (
-    0.8  # the mean loss that the search starts at: a little too wide, as narrowing reruns only the failures
-)
+_ROOM = 0.8  # the mean loss that the search starts at: a little too wide, as narrowing reruns only the failures
 _HEADROOM = 0.6  # limits stay within this share of where an error's model ends
 _FIRST_GUESS = {"offset": 0.01, "distance": 0.05, "angle": 0.03, "phase": 0.002, "wavelength": 0.01}
 
@@ -65,9 +63,7 @@ def equal_shares(search: Search, errors: Sequence[str]) -> dict[str, float]:
         most = search.widest_allowed(error)
         size = most * _FIRST_GUESS.get(KINDS[error].quantity, 0.03)
         for _ in range(7):
-            scores = search.run(
-                f"sharing: {KINDS[error].name}", search.limits({error: size}), _SHARING, range(_PILOT)
-            )
+            scores = search.run(f"sharing: {KINDS[error].name}", search.limits({error: size}), _SHARING, range(_PILOT))
             # Near a trained optimum, the loss grows with the square of the error.
             factor = float(np.clip(math.sqrt(goal / max(search.rule.loss(scores).mean(), 1e-9)), 0.2, 5))
             size = min(size * factor, most)
@@ -90,9 +86,7 @@ def widest_scale(
     largest = max((search.widest_allowed(error) / size for error, size in sizes.items() if size), default=1)
     while high > 1.03 * low and low < largest and high > 1e-4:
         if len(doubtful := np.flatnonzero((passes_at < scale) & (scale < fails_at))):
-            good = search.rule.passes(
-                search.run("scaling", search.limits(sizes, scale), _SCALING, doubtful.tolist())
-            )
+            good = search.rule.passes(search.run("scaling", search.limits(sizes, scale), _SCALING, doubtful.tolist()))
             passes_at[doubtful[good]], fails_at[doubtful[~good]] = scale, scale
         curve.append([scale, share := float((passes_at >= scale).mean())])
         low, high = (scale, high) if share >= wanted else (low, scale)
@@ -109,9 +103,7 @@ def confirmed(
     """
     for attempt in range(4):
         narrowed = scale * 0.9**attempt
-        rounded = {
-            error: round_down(float(size.max())) for error, size in search.limits(sizes, narrowed).items()
-        }
+        rounded = {error: round_down(float(size.max())) for error, size in search.limits(sizes, narrowed).items()}
         limits, stream = search.limits(rounded), _CONFIRMING + attempt
         scores = search.run("confirming", limits, stream, range(trials))
         if (passed := search.rule.passes(scores)).mean() >= wanted:
@@ -138,9 +130,7 @@ def levels_needed(rig: Rig, rule: str | None) -> dict[str, Any]:
     test = parse_rule(rule, evaluation.trial_scores(reference, reference))
     rows, needed = [], None
     for count in (2**power for power in range(1, 9)):
-        scores = smooth.scores(
-            quantize(replace(rig.ideal, spec=amend(rig.ideal.spec, {"process.levels": count})))
-        )
+        scores = smooth.scores(quantize(replace(rig.ideal, spec=amend(rig.ideal.spec, {"process.levels": count}))))
         good = bool(test.passes(pd.DataFrame([scores]))[0])
         needed = (needed or count) if good else None
         rows.append({"levels": count, "passes": good, **scores})

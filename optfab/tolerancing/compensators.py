@@ -59,9 +59,7 @@ def _retrain(tuning: Tuning, flawed: Design, build: Build) -> Design:
         return perturb(quantize(design), build, tuning.stacks)
 
     with torch.enable_grad():
-        retrained = realise(
-            loop.run(tuning.ideal, [tuning.stage], loop.State.starting_at(tuning.ideal), realise)
-        )
+        retrained = realise(loop.run(tuning.ideal, [tuning.stage], loop.State.starting_at(tuning.ideal), realise))
     return min(flawed, retrained, key=tuning.cost)
 
 
@@ -75,9 +73,7 @@ def _camera(tuning: Tuning, flawed: Design, build: Build) -> Design:
 def _refocus(tuning: Tuning, flawed: Design, build: Build) -> Design:
     """Move the camera along z."""
     gap = flawed.spec.stacks[tuning.stacks[-1]].gaps[-1]
-    return _best(
-        tuning, 1, lambda move: tuning.adjusted(flawed, refocus=gap * float(np.tanh(move[0] / 25)) / 2)
-    )
+    return _best(tuning, 1, lambda move: tuning.adjusted(flawed, refocus=gap * float(np.tanh(move[0] / 25)) / 2))
 
 
 def _gains(tuning: Tuning, flawed: Design, build: Build) -> Design:
@@ -87,8 +83,7 @@ def _gains(tuning: Tuning, flawed: Design, build: Build) -> Design:
 
     def cost(logs: Values) -> float:
         return (
-            tuning.confusion(signals.double() * signals.new_tensor(logs, dtype=torch.float64).exp())
-            + logs @ logs / 10
+            tuning.confusion(signals.double() * signals.new_tensor(logs, dtype=torch.float64).exp()) + logs @ logs / 10
         )
 
     return tuning.adjusted(flawed, gains=np.exp(minimize(cost, np.zeros(signals.shape[1])).x))
@@ -119,9 +114,7 @@ def tuning_for(ideal: Design, stack: str | None, names: Sequence[str], retrain_s
     if probe.count > _MOST_INPUTS:
         probe = evaluation.fixed_inputs(built, _MOST_INPUTS, stack=stack, purpose="tune")
     if "gains" in wanted and not probe.classes:
-        raise UserError(
-            "Only a classifier or a discriminator has detector gains. Leave 'gains' out of --compensate."
-        )
+        raise UserError("Only a classifier or a discriminator has detector gains. Leave 'gains' out of --compensate.")
     stage = _retraining(ideal, stacks, retrain_steps) if "retrain" in wanted else None
     ordered = tuple(name for name in COMPENSATORS if name in wanted)
     return Tuning(ordered, ideal, stacks, probe, evaluation.observe(built, probe), stage)

@@ -73,7 +73,5 @@ def opened(rig: Rig, folder: Path, resume: bool) -> Iterator[Journal]:
         try:
             yield Journal(known, file)
         except KeyboardInterrupt:
-            raise KeyboardInterrupt(
-                "The finished trials are kept: run the same command again to go on."
-            ) from None
+            raise KeyboardInterrupt("The finished trials are kept: run the same command again to go on.") from None
     path.unlink(missing_ok=True)

@@ -37,9 +37,7 @@ class Rig:
         if self.with_fid:
             realism = evaluation.realism(design, self.probe)
             if realism.get("fid") is None:
-                raise UserError(
-                    f"--fid all can't be met. {realism.get('fid_note', 'Only generators have a FID.')}"
-                )
+                raise UserError(f"--fid all can't be met. {realism.get('fid_note', 'Only generators have a FID.')}")
             scores |= realism
         return scores
 

@@ -36,23 +36,16 @@ class Rule:
 
     def passes(self, scores: pd.DataFrame, suffix: str = "") -> NDArray[np.bool_]:
         """Which trials are good builds."""
-        return np.logical_and.reduce(
-            [c.holds(scores[c.metric + suffix].to_numpy(float)) for c in self.clauses]
-        )
+        return np.logical_and.reduce([c.holds(scores[c.metric + suffix].to_numpy(float)) for c in self.clauses])
 
     def loss(self, scores: pd.DataFrame) -> NDArray[np.float64]:
         """How much of the room between the error-free build and failing each trial uses; above 1 it fails."""
-        used = [
-            (c.nominal - scores[c.metric].to_numpy()) / (c.nominal - c.threshold or 1e-12)
-            for c in self.clauses
-        ]
+        used = [(c.nominal - scores[c.metric].to_numpy()) / (c.nominal - c.threshold or 1e-12) for c in self.clauses]
         return np.max(used, axis=0)
 
     def __str__(self) -> str:
         signs = {">=": "≥", "<=": "≤"}
-        return " and ".join(
-            f"{c.metric} {signs.get(c.sense, c.sense)} {c.threshold:.4g}" for c in self.clauses
-        )
+        return " and ".join(f"{c.metric} {signs.get(c.sense, c.sense)} {c.threshold:.4g}" for c in self.clauses)
 
 
 def headline(scores: Mapping[str, float]) -> str:
@@ -75,9 +68,7 @@ def _clause(text: str, nominal: Mapping[str, float]) -> Clause:
     metric, sense, bound = match.groups()
     if metric not in nominal:
         if metric in ("fid", "ssim_paper"):
-            raise UserError(
-                f"--pass: {metric} is taken on every trial only with --fid all, and for generators."
-            )
+            raise UserError(f"--pass: {metric} is taken on every trial only with --fid all, and for generators.")
         raise unknown("metric in --pass", metric, nominal)
     try:
         if relative := _RELATIVE.fullmatch(bound):

@@ -40,9 +40,7 @@ def sensitivity(sweep: Sweep, limits: Limits, seed: int) -> dict[str, Any]:
             )
     if not builds:
         return {}
-    changes = (
-        sweep.run("sensitivity", builds, len(builds))[metric].to_numpy().reshape(-1, 2) - rig.nominal[metric]
-    )
+    changes = sweep.run("sensitivity", builds, len(builds))[metric].to_numpy().reshape(-1, 2) - rig.nominal[metric]
     for item, (low, high) in zip(items, changes, strict=True):
         item |= {"change_at_minus": low, "change_at_plus": high}
     ranked = [items[number] for number in changes.min(1).argsort(kind="stable")]

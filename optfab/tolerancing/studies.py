@@ -72,9 +72,7 @@ class Study:
 
     def label(self, row: Row) -> dict[str, Any]:
         """What sets a row apart, in SI units and in words."""
-        words = {
-            error: spell(self.spec, self.stack, error, sizes, row.axis) for error, sizes in row.limits.items()
-        }
+        words = {error: spell(self.spec, self.stack, error, sizes, row.axis) for error, sizes in row.limits.items()}
         largest = {error: float(sizes[:, row.axis].max()) for error, sizes in row.limits.items()}
         only = next(iter(largest)) if len(largest) == 1 else None
         axis = None if only is None or row.axis is None else KINDS[only].axes[row.axis] or None
@@ -103,9 +101,7 @@ def plan(
     choices = {error: [sizes] for error, sizes in spec_limits(spec, stack).items()} if not errors else {}
     for name, given in errors.items():
         kind = kind_of(name)
-        texts = (
-            given.split(",") if isinstance(given, str) else given if isinstance(given, Sequence) else [given]
-        )
+        texts = given.split(",") if isinstance(given, str) else given if isinstance(given, Sequence) else [given]
         choices[kind.key] = [limit(spec, stack, kind, text) for text in texts]
     if not choices or not all(choices.values()):
         raise UserError("No error is given, and the spec has no [tolerances]. Name one, such as --shift 1px.")
@@ -127,9 +123,7 @@ def plan(
         ]
     trials = (100 if layers is None else 32) if trials is None else trials
     if not 1 <= trials * len(rows) <= limits.TRIALS:
-        raise UserError(
-            f"A study has from 1 to {limits.TRIALS:,} trials, not {trials * len(rows):,}. Change --trials."
-        )
+        raise UserError(f"A study has from 1 to {limits.TRIALS:,} trials, not {trials * len(rows):,}. Change --trials.")
     return Study(spec, stack, rows, trials, seed, distribution)
 
 

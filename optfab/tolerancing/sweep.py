@@ -88,15 +88,11 @@ def _cluster(rig: Rig, address: str) -> Iterator[Runner]:
         import cloudpickle
         from distributed import Client, KilledWorker, as_completed
     except ImportError:
-        raise UserError(
-            '--scheduler needs Dask. Install optfab with its extra: pip install ".[cluster]".'
-        ) from None
+        raise UserError('--scheduler needs Dask. Install optfab with its extra: pip install ".[cluster]".') from None
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise UserError(
-            f"No Dask scheduler answers at {address}: {error}. Start one with `dask scheduler`."
-        ) from None
+        raise UserError(f"No Dask scheduler answers at {address}: {error}. Start one with `dask scheduler`.") from None
     with client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         if not client.nthreads():
@@ -105,15 +101,11 @@ def _cluster(rig: Rig, address: str) -> Iterator[Runner]:
         shared = client.submit(cloudpickle.loads, cloudpickle.dumps(rig), pure=False)
 
         def run(builds: Sequence[Build]) -> Iterator[tuple[int, Scores]]:
-            futures = {
-                client.submit(Rig.trial, shared, build, pure=False): n for n, build in enumerate(builds)
-            }
+            futures = {client.submit(Rig.trial, shared, build, pure=False): n for n, build in enumerate(builds)}
             try:
                 for future in as_completed(futures, loop=client.loop):
                     yield futures[future], future.result()
             except (KilledWorker, ModuleNotFoundError) as error:
-                raise UserError(
-                    f"The workers can't run a trial: {error}. Each needs optfab, and memory."
-                ) from None
+                raise UserError(f"The workers can't run a trial: {error}. Each needs optfab, and memory.") from None
 
         yield run

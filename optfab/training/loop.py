@@ -52,9 +52,7 @@ class State:
     @classmethod
     def starting_at(cls, design: Design) -> "State":
         changes = {name: torch.zeros_like(phases) for name, phases in design.phases.items()}
-        return cls(
-            dict(design.phases), changes | {name: values.clone() for name, values in design.weights.items()}
-        )
+        return cls(dict(design.phases), changes | {name: values.clone() for name, values in design.weights.items()})
 
 
 def untrained(spec: Spec) -> Design:
@@ -107,12 +105,8 @@ def run(
             for number, objective in enumerate(stage.objectives):
                 for repeat in range(objective.repeats):
                     key = (design.spec.training.seed, state.stage, state.step, number, repeat)
-                    figures = _descend(
-                        design, stage, objective, state, state.optimizers[number], realise, key
-                    )
-                    log |= {
-                        name: log.get(name, 0) + value / objective.repeats for name, value in figures.items()
-                    }
+                    figures = _descend(design, stage, objective, state, state.optimizers[number], realise, key)
+                    log |= {name: log.get(name, 0) + value / objective.repeats for name, value in figures.items()}
             state.step += 1
             state.history.append({"stage": stage.name, **log})
             progress(

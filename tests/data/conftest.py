@@ -21,9 +21,7 @@ def write_idx():
         pixels = np.random.default_rng(0).integers(0, 256, (len(labels), 28, 28), np.uint8)
         for prefix in prefixes:
             for kind, array in (("images", pixels), ("labels", labels)):
-                content = (
-                    struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
-                )
+                content = struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
                 name = f"{prefix}-{kind}{joint}idx{array.ndim}-ubyte{ending}"
                 (folder / name).write_bytes(gzip.compress(content) if zipped else content)
         return pixels

@@ -19,9 +19,7 @@ def test_the_sample_has_every_three_and_a_balanced_rest(split, threes, others):
     assert everything.labels[:50].bincount().tolist() == [5] * 10
     pair = load("mnist-sample", split, classes=["3", "1"])
     assert pair.labels.bincount().tolist() == [others] * 2
-    assert (
-        pair.pixels[pair.labels == 0].sum() > 1.5 * pair.pixels[pair.labels == 1].sum()
-    )  # a 1 takes little ink
+    assert pair.pixels[pair.labels == 0].sum() > 1.5 * pair.pixels[pair.labels == 1].sum()  # a 1 takes little ink
 
 
 def test_the_script_keeps_every_three_and_the_first_of_the_rest(tmp_path, write_idx, monkeypatch):

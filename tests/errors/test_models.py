@@ -64,7 +64,10 @@ def test_an_error_does_nothing_at_zero_and_something_above(built, error):
 
 
 def test_draws_follow_their_distributions(small_design):
-    spec, sizes = small_design("masks").spec, {"shift": np.full((2000, 2), 3.0), "phase_noise": np.full((2, 1), 0.1)}
+    spec, sizes = (
+        small_design("masks").spec,
+        {"shift": np.full((2000, 2), 3.0), "phase_noise": np.full((2, 1), 0.1)},
+    )
     normal, uniform, ends = (draw(spec, sizes, (1, 2), name).values for name in ("normal", "uniform", "limits"))
     assert stats.kstest(normal["shift"].ravel(), stats.truncnorm(-2, 2, scale=1.5).cdf).pvalue > 0.01
     assert stats.kstest(uniform["shift"].ravel(), stats.uniform(-3, 6).cdf).pvalue > 0.01
@@ -112,9 +115,13 @@ def test_wavelength_and_temperature_follow_the_material(small_design):
     assert warm.pitch == pytest.approx(775e-9 * (1 + 55e-6), rel=1e-9)
 
 
-@pytest.mark.parametrize(("error", "values", "angle"), [("wedge", [[[0, 0.1]]], 0.0444), ("pointing", [[[0, 0.05]]], 0.05)])
+@pytest.mark.parametrize(
+    ("error", "values", "angle"), [("wedge", [[[0, 0.1]]], 0.0444), ("pointing", [[[0, 0.05]]], 0.05)]
+)
 def test_a_wedge_and_pointing_steer_the_beam(small_design, error, values, angle):
-    design = small_design("masks", optics={"pixels": 96, "plates": 1, "gaps": ["0 um", "100 um"]}, source={"waist": "12px"})
+    design = small_design(
+        "masks", optics={"pixels": 96, "plates": 1, "gaps": ["0 um", "100 um"]}, source={"waist": "12px"}
+    )
     design = design.with_phases("main", torch.zeros(1, 96, 96))
     [picture] = evaluation.observe(with_error(design, error, values), evaluation.fixed_inputs(design)).pictures
     centroid = (picture.sum(1) * (torch.arange(96) - 47.5)).sum() / picture.sum()
@@ -135,7 +142,9 @@ def test_edge_blur_makes_a_step_an_error_function(small_design):
     step = quantize(design.with_phases("main", (torch.arange(24) >= 12).float().expand(2, 24, 24) * math.pi))
     x = (np.arange(96 * 100) + 0.5) / 400 - 12
     expected = np.exp(1j * math.pi * stats.norm.cdf(x / 0.3)).reshape(96, 100).mean(1)
-    np.testing.assert_allclose(masks_of(with_error(step, "edge_blur", [[[0.3 * 775e-9]]] * 2))[0, 40], expected, atol=1e-4)
+    np.testing.assert_allclose(
+        masks_of(with_error(step, "edge_blur", [[[0.3 * 775e-9]]] * 2))[0, 40], expected, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("length", "neighbours"), [("0 px", 0), ("4 px", math.exp(-1))])

@@ -24,9 +24,7 @@ def export(write, folder, levels, changes=(), weights=()):
         "plates": 1,
         "pixels": maps.shape[1:],
     }
-    spec = parse(
-        {"name": "f", "family": "masks", "optics": optics, "process": {"index": 1.5, "levels": 4}}, changes
-    )
+    spec = parse({"name": "f", "family": "masks", "optics": optics, "process": {"index": 1.5, "levels": 4}}, changes)
     design = replace(Design("f", spec, {"main": torch.zeros(maps.shape)}), weights=dict(weights))
     return manifest.describe(design, ["main"]) | write(design, {"main": maps}, folder)
 
@@ -55,9 +53,7 @@ def test_a_height_that_is_no_level_is_refused_with_its_place(tmp_path):
         height_maps.read_npy(tmp_path, described)
 
 
-@pytest.mark.parametrize(
-    ("flip", "shown"), [("none", F), ("x", F[:, ::-1]), ("y", F[::-1]), ("both", F[::-1, ::-1])]
-)
+@pytest.mark.parametrize(("flip", "shown"), [("none", F), ("x", F[:, ::-1]), ("y", F[::-1]), ("both", F[::-1, ::-1])])
 def test_a_frame_holds_macropixels_in_the_middle_of_the_device(tmp_path, flip, shown):
     described = export(slm.write, tmp_path, F, DEVICE | {"slm.flip": flip})
     frame = np.array(Image.open(tmp_path / "slm/main_1.png"))

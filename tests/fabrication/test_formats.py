@@ -40,9 +40,7 @@ def test_every_format_has_a_flag():
 
 
 @EVERY_FORMAT
-@pytest.mark.parametrize(
-    ("process", "count"), [("levels=5", 5), ("levels=256", 256), ("layer_height=0.15mm", 7)]
-)
+@pytest.mark.parametrize(("process", "count"), [("levels=5", 5), ("levels=256", 256), ("layer_height=0.15mm", 7)])
 def test_round_trip_and_the_same_bytes_twice(tmp_path, kind, process, count):
     levels = np.random.default_rng(0).integers(0, count, (2, 7, 4), dtype=np.int32)
     first, second = tmp_path / "a", tmp_path / "b é"
@@ -80,9 +78,7 @@ def mesh_heights(path):
 
     def height(x, y):
         point = kdb.DPoint(x, y)
-        return max(
-            face[0, 2] for face in flat if kdb.DPolygon([kdb.DPoint(*p[:2]) for p in face]).inside(point)
-        )
+        return max(face[0, 2] for face in flat if kdb.DPolygon([kdb.DPoint(*p[:2]) for p in face]).inside(point))
 
     return [[height(x, y) for x, y in row] for row in CENTRES]
 

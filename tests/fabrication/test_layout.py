@@ -122,13 +122,9 @@ def test_a_checkerboard_is_plain_rectangles_of_the_exact_area(tmp_path, kind):
 def test_pixels_have_equal_widths_and_meet_exactly(tmp_path, pixels):
     options = "process.levels=3", "layout.marks=false"
     layout = opened(write(tmp_path, np.arange(pixels)[None] % 2, *options)[0])
-    shapes = [
-        shape for layer in layout.layer_indexes() for shape in layout.cell("MAIN_1").shapes(layer).each()
-    ]
+    shapes = [shape for layer in layout.layer_indexes() for shape in layout.cell("MAIN_1").shapes(layer).each()]
     assert layout.dbu == pytest.approx(1e-3)
-    assert sorted((s.box.left, s.box.right) for s in shapes) == [
-        (775 * n, 775 * n + 775) for n in range(pixels)
-    ]
+    assert sorted((s.box.left, s.box.right) for s in shapes) == [(775 * n, 775 * n + 775) for n in range(pixels)]
 
 
 @pytest.mark.parametrize(("tone", "area"), [("normal", 23), ("inverse", 2)])
@@ -173,9 +169,7 @@ def test_a_coarser_unit_holds_a_wide_aperture(tmp_path):
 
 
 def test_cell_names_are_legal_and_distinct(tmp_path):
-    names = [
-        top_cell(name) for name in ("a" * 32 + "x", "a" * 32 + "y", "<é script>", "../x", "main_1", "...")
-    ]
+    names = [top_cell(name) for name in ("a" * 32 + "x", "a" * 32 + "y", "<é script>", "../x", "main_1", "...")]
     assert len(set(names)) == 6 and "MAIN_1" not in names
     assert all(len(name) <= 32 and name.isascii() and name.replace("_", "").isalnum() for name in names)
     merged = kdb.Layout()

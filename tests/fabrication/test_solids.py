@@ -35,9 +35,7 @@ def test_a_plate_is_closed_and_holds_the_volume_of_its_steps(levels, pitch):
 
 
 @settings(max_examples=30)
-@given(
-    LEVELS, PITCHES, st.sampled_from([2.5, 20, 900]), st.floats(0.05, 0.6), st.sampled_from(["1", "U4 in-12"])
-)
+@given(LEVELS, PITCHES, st.sampled_from([2.5, 20, 900]), st.floats(0.05, 0.6), st.sampled_from(["1", "U4 in-12"]))
 def test_a_rim_and_a_spacer_are_closed_and_never_fold_over(levels, pitch, width, pin, label):
     rim = solids.Rim(width * pitch, 4 * pitch, pin * width * pitch, label)
     plate = solids.plate(levels * pitch, pitch, rim)

@@ -41,7 +41,13 @@ def test_training_lowers_the_loss_and_repeats_exactly(small_design, family):
 
 def test_robust_training_survives_more(small_design):
     def likeness(robust):
-        training = {"warm_steps": 80, "steps": 0, "discriminator_steps": 0, "robust": robust, "quantize": False}
+        training = {
+            "warm_steps": 80,
+            "steps": 0,
+            "discriminator_steps": 0,
+            "robust": robust,
+            "quantize": False,
+        }
         design, _ = trained(small_design(training=training, tolerances={"shift": "1.5px"}, source={"grid": [1, 2]}))
         built = quantize(design)
         probe, sizes = evaluation.fixed_inputs(built, 2), {"shift": np.full((2, 2), 1.5 * 775e-9)}
@@ -56,7 +62,9 @@ def test_the_contest_changes_both_networks_and_ends_on_the_levels(small_design):
     design, state = trained(small_design(training=BRIEF | {"settle": True, "rate": 0.02}))
     for name in design.phases:
         assert not torch.equal(state.milestones["discriminator alone"][name], state.parameters[name])
-    torch.testing.assert_close(design.phases["generator"], torch.from_numpy(level_maps(design)["generator"]) * np.pi / 4)
+    torch.testing.assert_close(
+        design.phases["generator"], torch.from_numpy(level_maps(design)["generator"]) * np.pi / 4
+    )
 
 
 @pytest.mark.parametrize("handoff", ["amplitude", "coherent"])

@@ -24,9 +24,7 @@ def images(path, stack):
 WRITERS = {
     "a NumPy array": np.save,
     "a NumPy archive": lambda path, stack: np.savez(path, masks=stack, pitch=4e-4, gaps=[1, 2]),
-    "a MATLAB file": lambda path, stack: scipy.io.savemat(
-        path, {"masks": stack.transpose(1, 2, 0), "n": 1.7}
-    ),
+    "a MATLAB file": lambda path, stack: scipy.io.savemat(path, {"masks": stack.transpose(1, 2, 0), "n": 1.7}),
     "a table of numbers": lambda path, stack: np.savetxt(path, stack[0], delimiter=";"),
     "an image": images,
     "a PyTorch state dict": lambda path, stack: torch.save({"masks": torch.tensor(stack)[None]}, path),
@@ -47,9 +45,7 @@ def test_each_reader_gives_the_numbers_saved_and_refuses_a_damaged_file(tmp_path
     assert np.array_equal(values(path), STACK[:1] if single else STACK)
     whole = path.read_bytes()
     for damaged in (b"", whole[:45], b"\x89" + bytes(200)):
-        path.write_bytes(
-            damaged if "table" not in READERS[suffix].kind else damaged[:1].replace(whole[:1], b"x")
-        )
+        path.write_bytes(damaged if "table" not in READERS[suffix].kind else damaged[:1].replace(whole[:1], b"x"))
         with pytest.raises(UserError, match="másk"):
             values(path)
 
@@ -59,8 +55,7 @@ def test_matlab_7_3_has_its_axes_reversed_and_its_cells_by_reference(tmp_path):
     with h5py.File(path, "w", userblock_size=512) as file:
         file["stacked"] = STACK.transpose(1, 2, 0).T
         cells = [
-            file.create_dataset(f"#refs#/{name}", data=plate.T).ref
-            for name, plate in zip("cab", STACK, strict=True)
+            file.create_dataset(f"#refs#/{name}", data=plate.T).ref for name, plate in zip("cab", STACK, strict=True)
         ]
         file.create_dataset("net/cells", data=[cells], dtype=h5py.ref_dtype)
     assert np.array_equal(values(path, keys=["stacked"]), STACK)
@@ -76,8 +71,7 @@ def test_a_matlab_cell_array_is_a_series(tmp_path):
 
 def test_a_checkpoint_gives_its_phases_in_natural_order(tmp_path):
     model = {
-        f"layers.{n}.phase": torch.nn.Parameter(torch.full((1, 2, 3), n, dtype=torch.bfloat16))
-        for n in (10, 2, 1)
+        f"layers.{n}.phase": torch.nn.Parameter(torch.full((1, 2, 3), n, dtype=torch.bfloat16)) for n in (10, 2, 1)
     }
     model |= {"layers.1.kernel": torch.ones(4, 6, dtype=torch.complex64), "gain": torch.ones(10)}
     moments = {"state": {0: {"exp_avg": torch.ones(2, 3)}}}

@@ -66,9 +66,7 @@ def test_the_command_writes_a_checked_export():
 
     page = (folder / "process-sheet.html").read_text("utf-8")
     assert hashlib.sha256((folder / "small.gds").read_bytes()).hexdigest() in page
-    assert all(
-        fact in page for fact in ("Malitson", "436.4 nm", "Etch order", "thickest substrate", "Aspect ratio")
-    )
+    assert all(fact in page for fact in ("Malitson", "436.4 nm", "Etch order", "thickest substrate", "Aspect ratio"))
 
     probe = evaluation.fixed_inputs(design, 9)
     square = evaluation.observe(levels.quantize(design).with_oversample(2), probe)
@@ -143,9 +141,7 @@ def test_a_file_that_differs_fails_the_export(monkeypatch, write, message):
 
 
 def test_a_classifier_is_scored_on_200_images(sheets):
-    design = design_of(
-        "classifier", **{"data.name": "mnist-sample", "process.index": 1.7, "optics.oversample": 3}
-    )
+    design = design_of("classifier", **{"data.name": "mnist-sample", "process.index": 1.7, "optics.oversample": 3})
     summary = export(design, formats="npy").summary
     assert "200 inputs" in summary["scores_note"] and "accuracy" in sheets[0].verdict
     assert summary["scores"]["from_file"] == pytest.approx(summary["scores"]["quantized"])
@@ -154,9 +150,7 @@ def test_a_classifier_is_scored_on_200_images(sheets):
 def test_without_the_data_the_files_are_still_made(sheets):
     design = design_of("classifier", **{"data.path": "nowhere", "process.index": 1.7})
     summary = export(design, formats="npy").summary
-    assert (
-        summary["scores"] is None and "nowhere" in summary["scores_note"] and "main_2.npy" in summary["files"]
-    )
+    assert summary["scores"] is None and "nowhere" in summary["scores_note"] and "main_2.npy" in summary["files"]
     assert summary["scores_note"] in words(sheets[0])
 
 
@@ -167,9 +161,7 @@ def test_a_design_too_large_to_simulate_is_still_exported(sheets, monkeypatch):
 
 
 def test_the_sheet_of_a_speckle_gan_speaks_of_frames(sheets):
-    design = design_of(
-        "speckle-gan", **{"optics.plates": 1, "slm.bits": 10, "slm.pixels": 128, "slm.pitch": "8 um"}
-    )
+    design = design_of("speckle-gan", **{"optics.plates": 1, "slm.bits": 10, "slm.pixels": 128, "slm.pitch": "8 um"})
     export(design, formats="slm", simulate=False)
     text = words(sheets[0]).lower()
     assert "4 slm frames" in text and "1024 phase levels" in text

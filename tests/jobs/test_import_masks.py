@@ -36,9 +36,7 @@ def exported(design, formats):
 def test_the_command_prints_its_conventions_and_overwrites_nothing():
     run = CliRunner().invoke
     assert "rows are y" in run(main, ["import", "masks.npy", *FLAGS]).stdout
-    summary = json.loads(
-        run(main, ["import", "masks.npy", *FLAGS, "--conjugate", "--transpose", "--json"]).stdout
-    )
+    summary = json.loads(run(main, ["import", "masks.npy", *FLAGS, "--conjugate", "--transpose", "--json"]).stdout)
     assert (summary["family"], summary["pixels"], summary["gaps"]) == ("masks", [14, 12], [0, 90e-6, 80e-6])
     assert np.array_equal(np.load("designs/masks.npz")["phase/main"], PHASES)
     assert np.array_equal(np.load(summary["path"])["phase/main"], -PHASES.transpose(0, 2, 1))
@@ -73,9 +71,7 @@ def test_every_export_comes_back_with_the_same_levels_and_no_flags(folder):
     design = import_masks("masks.npy", **OPTICS, overrides=["process.levels=256", "mesh.rim=20um"]).design
     wanted, path = levels.level_maps(design)["main"], exported(design, list(FORMATS))
     for kind in (*FORMATS, "folder"):
-        files = {"folder": [path], "slm": sorted(path.glob("slm/*.png"))}.get(kind) or sorted(
-            path.glob(f"*.{kind}")
-        )
+        files = {"folder": [path], "slm": sorted(path.glob("slm/*.png"))}.get(kind) or sorted(path.glob(f"*.{kind}"))
         back = load(import_masks(files).path)
         assert back.spec == design.spec and np.array_equal(levels.level_maps(back)["main"], wanted), kind
 
@@ -84,16 +80,12 @@ def test_every_export_comes_back_with_the_same_levels_and_no_flags(folder):
     assert np.array_equal(levels.level_maps(second)["main"], wanted[1:])
     with pytest.raises(UserError, match="2 µm wide"):
         import_masks(path, pitch="3 um")
-    at_half = import_masks(
-        path, overrides={"process.index": (1 + design.spec.process.medium.index(1550e-9)) / 2}
-    )
+    at_half = import_masks(path, overrides={"process.index": (1 + design.spec.process.medium.index(1550e-9)) / 2})
     assert at_half.design.phases["main"].numpy() == pytest.approx(wanted * math.pi / 256)
 
     (path / "manifest.json").unlink()
     for kind, flags in (("stl", {"pitch": None}), ("3mf", {}), ("png", {}), ("npy", {"units": "m"})):
-        back = import_masks(
-            sorted(path.glob(f"*.{kind}")), **OPTICS | flags, overrides=["process.levels=256"]
-        ).design
+        back = import_masks(sorted(path.glob(f"*.{kind}")), **OPTICS | flags, overrides=["process.levels=256"]).design
         offsets = (wanted - levels.level_maps(back)["main"]).reshape(2, -1)
         assert not np.ptp(offsets, axis=1).any() and (kind in ("stl", "3mf") or not offsets.any())
     with pytest.raises(UserError, match=r"no manifest\.json beside"):
@@ -161,8 +153,6 @@ def test_a_classifier_is_scored_and_a_wrong_convention_is_found(folder):
     mended = import_masks("theirs.npy", spec="task.toml", conjugate=True).summary
     assert mended["accuracy"] > 0.9 and "score_note" not in mended
 
-    missing = import_masks(
-        "theirs.npy", spec="task.toml", overrides=["data.name=folder", "data.path=nowhere"]
-    )
+    missing = import_masks("theirs.npy", spec="task.toml", overrides=["data.name=folder", "data.path=nowhere"])
     assert missing.path.exists() and missing.summary["accuracy"] is None
     assert "nowhere" in missing.summary["score_note"]

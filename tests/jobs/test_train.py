@@ -80,9 +80,7 @@ def unbroken():
 def test_a_gan_is_stored_and_reported(optfab_cli, monkeypatch):
     monkeypatch.setattr(inception, "features", lambda pictures, *_: pictures.flatten(1)[:, ::16])
     monkeypatch.setattr(inception, "cached_features", inception.features)
-    settings = flags(
-        *SMALL, *STEPS, "name=<script>", "training.anchor=7", "training.rate=0.2", "data.classes=0"
-    )
+    settings = flags(*SMALL, *STEPS, "name=<script>", "training.anchor=7", "training.rate=0.2", "data.classes=0")
     summary = json.loads(optfab_cli("train", "--json", "--seed", 5, *settings).stdout)
     design, report = load(summary["path"]), Path(summary["report"])
     assert (summary["path"], report) == ("designs/script.npz", Path("reports/script-training"))
@@ -114,9 +112,7 @@ def test_a_classifier_gets_a_confusion_matrix(optfab_cli):
     assert "chance gives 50%" in printed.stdout and (report / "confusion.png").exists()
 
 
-@pytest.mark.parametrize(
-    ("at", "presses"), [(("warm start", 3), 1), (("adversarial", 1), 1), (("adversarial", 2), 2)]
-)
+@pytest.mark.parametrize(("at", "presses"), [(("warm start", 3), 1), (("adversarial", 1), 1), (("adversarial", 2), 2)])
 def test_ctrl_c_and_resume_give_the_unbroken_result(unreported, unbroken, at, presses):
     handler = signal.getsignal(signal.SIGINT)
     assert "--resume" in interrupt(at=at, presses=presses, out="chosen.npz")
@@ -229,9 +225,7 @@ def test_mistakes_are_refused_before_training(optfab_cli, arguments, cause):
 
 def test_paired_pictures_are_shown_beside_their_targets(optfab_cli):
     speckle = ["speckle.units=2", "speckle.positions=5", "speckle.assignment=random", "training.robust=false"]
-    settings = flags(
-        "optics.pixels=16", "optics.gaps=0m,0.05m", "training.warm_steps=2", "training.steps=1", *speckle
-    )
+    settings = flags("optics.pixels=16", "optics.gaps=0m,0.05m", "training.warm_steps=2", "training.steps=1", *speckle)
     summary = json.loads(optfab_cli("train", "speckle-cascaded", "--no-fid", "--json", *settings).stdout)
     text = Path(summary["report"], "report.md").read_text("utf-8")
     before, after = summary["warm_start"]["pcc"], summary["pcc"]

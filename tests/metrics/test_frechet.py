@@ -20,9 +20,7 @@ def test_the_distance_is_the_usual_formula(counts):
     a, b = draw(counts[0], 24, 0), draw(counts[1], 24, 1) @ draw(24, 24, 2) + 1
     spread_a, spread_b = np.cov(a.T), np.cov(b.T)
     trace = np.trace(spread_a + spread_b - 2 * sqrtm(spread_a @ spread_b).real)
-    assert frechet_distance(a, b) == pytest.approx(
-        float((a.mean(0) - b.mean(0)).square().sum()) + trace, rel=1e-5
-    )
+    assert frechet_distance(a, b) == pytest.approx(float((a.mean(0) - b.mean(0)).square().sum()) + trace, rel=1e-5)
 
 
 @given(count=st.integers(1, 50), width=st.sampled_from([1, 8, 2048]))

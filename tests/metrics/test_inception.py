@@ -93,9 +93,7 @@ def test_the_cache_is_keyed_by_content_shape_protocol_and_weights(computed, monk
     assert len(computed) == 5
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda b: b"", lambda b: b[:500], lambda b: b[:999] + bytes(8) + b[1007:]]
-)
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:500], lambda b: b[:999] + bytes(8) + b[1007:]])
 def test_a_damaged_cache_is_mended(computed, tmp_path, damage):
     expected = cached_features(noise(2, 4, 6))
     (file,) = (tmp_path / "cache" / "features").iterdir()
@@ -124,9 +122,7 @@ def test_missing_or_damaged_weights_are_reported(tmp_path, monkeypatch, cached, 
         raise ConnectionError("no route")
 
     (tmp_path / "weights").write_text("damaged")
-    monkeypatch.setattr(
-        huggingface_hub, "try_to_load_from_cache", lambda *_: cached and str(tmp_path / "weights")
-    )
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: cached and str(tmp_path / "weights"))
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", offline)
     with pytest.raises(FidUnavailable, match=message):
         inception._weights()

@@ -12,8 +12,7 @@ from optfab.problems import UserError
 def wang(a, b):
     settings = {"data_range": 1, "gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}
     return [
-        structural_similarity(*pair, **settings)
-        for pair in zip(a.double().numpy(), b.double().numpy(), strict=True)
+        structural_similarity(*pair, **settings) for pair in zip(a.double().numpy(), b.double().numpy(), strict=True)
     ]
 
 
@@ -30,9 +29,7 @@ def test_a_reference_serves_again_and_again_across_chunks():
     assert reference(digits[50:]).tolist() == pytest.approx(wang(digits[50:], digits[:50]), abs=1e-5)
     assert (reference(digits[:50]) == 1).all()
     black = torch.zeros(56, 56)
-    assert ssim(black, digits[:3]).tolist() == pytest.approx(
-        wang(black.expand(3, -1, -1), digits[:3]), abs=1e-5
-    )
+    assert ssim(black, digits[:3]).tolist() == pytest.approx(wang(black.expand(3, -1, -1), digits[:3]), abs=1e-5)
 
 
 @given(level=st.floats(0, 1), ripple=st.sampled_from([0, 1e-7, 1e-5, 1e-3]))
@@ -45,9 +42,7 @@ def test_nearly_constant_pictures_score_at_most_one(level, ripple):
 @pytest.mark.parametrize("shape", [(1, 1), (4, 30), (8, 8)])
 def test_small_pictures_use_a_cut_window(shape):
     expected = (2 * 0.2 * 0.6 + 1e-4) / (0.2**2 + 0.6**2 + 1e-4)
-    assert ssim(torch.full((1, *shape), 0.2), torch.full((1, *shape), 0.6)).item() == pytest.approx(
-        expected, abs=1e-4
-    )
+    assert ssim(torch.full((1, *shape), 0.2), torch.full((1, *shape), 0.6)).item() == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_gradient_matches_finite_differences():

@@ -24,7 +24,11 @@ def error(found, expected):
 def planes(offsets=((0, 0),) * 2, tilts=((0, 0),) * 2, rotations=(0, 0)):
     x, y = np.meshgrid(*((np.arange(size) - (size - 1) / 2) * LIGHT["pitch"] for size in SHAPE[::-1]))
     plates = [
-        (x * math.cos(a) - y * math.sin(a) + dx, x * math.sin(a) + y * math.cos(a) + dy, n * GAP + sx * x + sy * y)
+        (
+            x * math.cos(a) - y * math.sin(a) + dx,
+            x * math.sin(a) + y * math.cos(a) + dy,
+            n * GAP + sx * x + sy * y,
+        )
         for n, (dx, dy), (sx, sy), a in zip((1, 2), offsets, tilts, rotations, strict=True)
     ]
     return [(x, y, 0 * x), *plates, (x, y, 0 * x + 3 * GAP)]
@@ -40,7 +44,14 @@ def planes(offsets=((0, 0),) * 2, tilts=((0, 0),) * 2, rotations=(0, 0)):
         ({"tilts": [(0.15, 0), (0, -0.15)]}, 0.2),
         ({"rotations": [0.002, -0.001]}, 0.2),
         ({"rotations": [0.03, -0.02]}, 0.2),
-        ({"offsets": [(0.3e-6, 0), (0, 0.4e-6)], "tilts": [(0.02, 0), (0, 0.02)], "rotations": [0.01, -0.02]}, 0.2),
+        (
+            {
+                "offsets": [(0.3e-6, 0), (0, 0.4e-6)],
+                "tilts": [(0.02, 0), (0, 0.02)],
+                "rotations": [0.01, -0.02],
+            },
+            0.2,
+        ),
     ],
 )
 def test_displaced_plates_match_a_sum_over_the_displaced_points(pose, share, direct_sum):
@@ -70,7 +81,10 @@ def test_the_adjoint_matches_finite_differences(options):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_batch_on_several_threads_equals_its_fields_one_by_one(threads):
     phases = random(2, 120, 120).requires_grad_()
-    fields, stack = random(7, 120, 120, dtype=torch.complex128), optfab.Stack.from_phases(phases, gaps=GAP, **LIGHT)
+    fields, stack = (
+        random(7, 120, 120, dtype=torch.complex128),
+        optfab.Stack.from_phases(phases, gaps=GAP, **LIGHT),
+    )
 
     def gradient(light):
         return torch.autograd.grad(intensity(optfab.simulate(stack, light))[..., :9, :9].sum(), phases)[0]
@@ -134,7 +148,9 @@ def test_a_vortex_keeps_its_shape_and_gains_its_gouy_phase():
     assert error(found, laguerre_gaussian(x, x, waist * math.sqrt(2), 1, 2) * np.exp(1j * phase)) < 1e-3
 
 
-@pytest.mark.parametrize(("waists", "modes"), [((10, 14), ((0, 0),)), ((3, 20), ((0, 0),)), ((5, 9), ((0, 1), (2, -3)))])
+@pytest.mark.parametrize(
+    ("waists", "modes"), [((10, 14), ((0, 0),)), ((3, 20), ((0, 0),)), ((5, 9), ((0, 1), (2, -3)))]
+)
 def test_the_mode_basis_keeps_its_error_bound(waists, modes):
     beams, x = Beams((40, 40), (1, 3), 10, waists, modes), np.arange(40) - 19.5
     basis, to_basis = beams.basis(1)
@@ -157,7 +173,9 @@ def test_cuda_agrees_with_the_cpu():
     results = []
     for device in ("cpu", "cuda"):
         phases = random(2, 24, 30).to(device).requires_grad_()
-        stack = optfab.Stack.from_phases(phases, gaps=[1e-6, GAP, GAP], tilts=[[0.01, 0]] * 2, rotations=[0.01, 0], **LIGHT)
+        stack = optfab.Stack.from_phases(
+            phases, gaps=[1e-6, GAP, GAP], tilts=[[0.01, 0]] * 2, rotations=[0.01, 0], **LIGHT
+        )
         picture = intensity(optfab.simulate(stack, random(5, 24, 30).to(device)))
         results.append((picture.cpu(), torch.autograd.grad(picture[:, :5].sum(), phases)[0].cpu()))
     torch.testing.assert_close(*results)

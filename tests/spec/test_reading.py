@@ -86,8 +86,15 @@ def test_a_mistake_is_named(change, cause):
         spec.read("mnist-gan", [change])
 
 
-KEYS = [f"{table}.{key}" for table, keys in spec.read("mnist-gan").model_dump().items() if isinstance(keys, dict) for key in keys]
-VALUES = st.sampled_from(["0", "-1", "1e99", "[]", "[[]]", "[1,2,3]", "{a=1}", "true", "none", "1px", "nan", "1979-05-27"])
+KEYS = [
+    f"{table}.{key}"
+    for table, keys in spec.read("mnist-gan").model_dump().items()
+    if isinstance(keys, dict)
+    for key in keys
+]
+VALUES = st.sampled_from(
+    ["0", "-1", "1e99", "[]", "[[]]", "[1,2,3]", "{a=1}", "true", "none", "1px", "nan", "1979-05-27"]
+)
 
 
 @settings(max_examples=400)

@@ -16,10 +16,25 @@ def optfab(*arguments, status=0):
 
 def test_the_table_of_layers_and_a_replay(stored):
     stored(name="<script>")
-    found = optfab("tolerance", "--layers", "1-2", "--shift", "0.2", "--trials", 3, "--inputs", 4, "--fid", "none", "--json")
+    found = optfab(
+        "tolerance",
+        "--layers",
+        "1-2",
+        "--shift",
+        "0.2",
+        "--trials",
+        3,
+        "--inputs",
+        4,
+        "--fid",
+        "none",
+        "--json",
+    )
     folder = Path(found["path"])
     assert folder == Path("reports/script-tolerance")
-    assert [(row["layers"], row["axis"], row["trials"]) for row in found["rows"]] == [(n, a, 3) for n in (1, 2) for a in "xy"]
+    assert [(row["layers"], row["axis"], row["trials"]) for row in found["rows"]] == [
+        (n, a, 3) for n in (1, 2) for a in "xy"
+    ]
     assert {"error", "fid", "ssim_mean", "ssim_std", "ssim_paper", "yield"} <= set(found["rows"][0])
     assert found["rows"][0]["magnitude"] == pytest.approx(0.2 * 24 * 775e-9)
     assert "yield" not in found

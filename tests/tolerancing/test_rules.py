@@ -26,7 +26,12 @@ def test_the_default_for_a_classifier_allows_two_points():
 
 
 @pytest.mark.parametrize(
-    "text", ["pcc>=0.9,efficiency>0.15", "PCC ≥ 90% and efficiency > 0.5 * nominal", "pcc>=nominal-0,1 & efficiency>15%"]
+    "text",
+    [
+        "pcc>=0.9,efficiency>0.15",
+        "PCC ≥ 90% and efficiency > 0.5 * nominal",
+        "pcc>=nominal-0,1 & efficiency>15%",
+    ],
 )
 def test_ways_to_write_a_rule(text):
     assert str(parse_rule(text, PICTURES)) == "pcc ≥ 0.9 and efficiency > 0.15"
@@ -34,7 +39,12 @@ def test_ways_to_write_a_rule(text):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("ssim", "not a comparison"), ("sim>=0.8", "Did you mean 'ssim'"), ("ssim>=80", "fraction"), ("fid<50", "--fid all")],
+    [
+        ("ssim", "not a comparison"),
+        ("sim>=0.8", "Did you mean 'ssim'"),
+        ("ssim>=80", "fraction"),
+        ("fid<50", "--fid all"),
+    ],
 )
 def test_a_bad_rule_is_explained(text, cause):
     with pytest.raises(UserError, match=cause):
@@ -42,7 +52,12 @@ def test_a_bad_rule_is_explained(text, cause):
 
 
 @settings(max_examples=300)
-@given(st.lists(st.sampled_from(["ssim", ">=", "<", "nominal", "*", "-", "0.8", ",", " and ", "%", "e999"]) | st.text(max_size=2)))
+@given(
+    st.lists(
+        st.sampled_from(["ssim", ">=", "<", "nominal", "*", "-", "0.8", ",", " and ", "%", "e999"])
+        | st.text(max_size=2)
+    )
+)
 def test_any_text_is_a_rule_or_refused(parts):
     with suppress(UserError):
         assert all(np.isfinite(clause.threshold) for clause in parse_rule("".join(parts), PICTURES).clauses)

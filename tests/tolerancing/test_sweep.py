@@ -27,7 +27,15 @@ def rig(small_design):
 
 
 def study_of(rig, trials=12, errors=None, layers=None):
-    return plan(rig.built.spec, "generator", errors or {"shift": "1px", "phase-noise": 0.1}, layers, trials, 0, "normal")
+    return plan(
+        rig.built.spec,
+        "generator",
+        errors or {"shift": "1px", "phase-noise": 0.1},
+        layers,
+        trials,
+        0,
+        "normal",
+    )
 
 
 def run(rig, folder, study, **options):
@@ -91,7 +99,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(rig, tmp_path):
             workers[0].kill()
 
     card, study = tmp_path / "scheduler.json", study_of(rig, 120)
-    shared = ["--scheduler-file", str(card), "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    shared = [
+        "--scheduler-file",
+        str(card),
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
     with ExitStack() as cleanup:
         start("scheduler", "--port", "0", *shared)
         workers = [start("worker", "--no-nanny", "--nthreads", "1", *shared) for _ in range(2)]
@@ -123,7 +139,9 @@ def test_errors_get_equal_shares_and_the_search_finds_the_wanted_yield(rig, tmp_
         sizes = equal_shares(search, ["shift", "phase_noise"])
         losses = [search.rule.loss(search.run("", search.limits({e: sizes[e]}), 9, range(40))).mean() for e in sizes]
         scale, _ = widest_scale(search, sizes, 0.8, 60)
-        fresh = [search.rule.passes(search.run("", search.limits(sizes, scale * k), 9, range(150))).mean() for k in (1, 1.5)]
+        fresh = [
+            search.rule.passes(search.run("", search.limits(sizes, scale * k), 9, range(150))).mean() for k in (1, 1.5)
+        ]
     assert losses[0] == pytest.approx(losses[1], rel=0.35)
     assert fresh[0] == pytest.approx(0.8, abs=0.12)
     assert fresh[1] < 0.5

@@ -40,9 +40,7 @@ def _from_array(path: Path, count: int) -> Iterator[tuple[str, NDArray[Any]]]:
     with reading(path, "a NumPy array of numbers"):
         stack = np.lib.format.open_memmap(path, "r")
     if stack.ndim != 3 or stack.dtype.kind not in "uif":
-        raise UserError(
-            f"{path} holds {stack.dtype} {list(stack.shape)}. It must hold intensities [positions, y, x]."
-        )
+        raise UserError(f"{path} holds {stack.dtype} {list(stack.shape)}. It must hold intensities [positions, y, x].")
     _require_count(path, len(stack), count)
     for number, frame in enumerate(stack):
         yield f"Frame {number} of {path}", frame
@@ -60,6 +58,4 @@ def _from_folder(folder: Path, count: int) -> Iterator[tuple[str, NDArray[Any]]]
 
 def _require_count(path: Path, found: int, count: int) -> None:
     if found != count:
-        raise UserError(
-            f"{path} holds {found:,} frames for {count:,} positions. Give one for each, in order."
-        )
+        raise UserError(f"{path} holds {found:,} frames for {count:,} positions. Give one for each, in order.")

@@ -40,9 +40,7 @@ class Shots:
         return len(self.spots)
 
     def __getitem__(self, chosen: Tensor | slice) -> "Shots":
-        return Shots(
-            self.spots[chosen], self.images[chosen], {k: v[chosen] for k, v in self.recorded.items()}
-        )
+        return Shots(self.spots[chosen], self.images[chosen], {k: v[chosen] for k, v in self.recorded.items()})
 
 
 def shots_at(design: Design, positions: Tensor) -> Shots:

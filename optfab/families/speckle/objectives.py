@@ -59,14 +59,10 @@ def trainable(design: Design, shots: Shots) -> tuple[str, ...]:
 
 
 def _critic(design: Design, shots: Shots) -> Objective:
-    return Objective(
-        DISCRIMINATOR, partial(_discriminator_loss, shots), design.spec.training.discriminator_rate
-    )
+    return Objective(DISCRIMINATOR, partial(_discriminator_loss, shots), design.spec.training.discriminator_rate)
 
 
-def _fit(
-    shots: Shots, design: Design, step: Step, whole: bool = True
-) -> tuple[Tensor, Tensor, dict[str, float]]:
+def _fit(shots: Shots, design: Design, step: Step, whole: bool = True) -> tuple[Tensor, Tensor, dict[str, float]]:
     """A batch's pictures in the window, and its loss. PCC over the `whole` frame makes stray light count."""
     spec = design.spec
     batch = shots[pick(step.random, len(shots), spec.training.batch)]

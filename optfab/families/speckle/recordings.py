@@ -73,9 +73,7 @@ def read(design: Design, folder: Path, units: int | None = None) -> Recording:
     A unit is a `unit1.npy` or a folder `unit1` of images. Without a `positions.csv`, all positions are there.
     """
     if not folder.is_dir():
-        raise UserError(
-            f"{folder} is not a folder. Name the folder that holds unit1.npy, unit2.npy and so on."
-        )
+        raise UserError(f"{folder} is not a folder. Name the folder that holds unit1.npy, unit2.npy and so on.")
     spec, entries = design.spec, {path.name.lower(): path for path in folder.iterdir()}
     held = {unit: path for unit in spec.working if (path := entries.get(f"{unit}.npy", entries.get(unit)))}
     units = units or max((spec.working.index(unit) + 1 for unit in held), default=1)
@@ -95,7 +93,5 @@ def _positions(path: Path, count: int) -> Tensor:
         raise UserError(f"{path} lists {wrong[0]:g}. Positions are whole numbers from 0 to {count - 1}.")
     values, times = np.unique(numbers, return_counts=True)
     if times.max() > 1:
-        raise UserError(
-            f"{path} lists position {values[times.argmax()]:g} more than once. Keep one frame of it."
-        )
+        raise UserError(f"{path} lists position {values[times.argmax()]:g} more than once. Keep one frame of it.")
     return torch.from_numpy(numbers).long()

@@ -29,8 +29,6 @@ def small():
         changes = {f"speckle.{key}": value for key, value in table.items()}
         flat = untrained(spec.read("speckle-cascaded", SMALL | changes | dict(overrides)))
         random = torch.Generator().manual_seed(0)
-        return replace(
-            flat, phases={k: 2 * torch.rand(v.shape, generator=random) for k, v in flat.phases.items()}
-        )
+        return replace(flat, phases={k: 2 * torch.rand(v.shape, generator=random) for k, v in flat.phases.items()})
 
     return make

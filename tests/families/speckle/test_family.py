@@ -33,9 +33,7 @@ def pictures(design, **inputs):
 
 
 def trained(design):
-    return loop.run(
-        design, FAMILY.stages(design), loop.State.starting_at(design), loop.as_specified(design.spec)
-    )
+    return loop.run(design, FAMILY.stages(design), loop.State.starting_at(design), loop.as_specified(design.spec))
 
 
 @pytest.mark.parametrize("architecture", ["cascaded", "parallel"])
@@ -112,9 +110,7 @@ def test_training_moves_every_weight_and_fits_the_training_positions(small, arch
     for name, values in (design.phases | design.weights).items():
         fixed = name in ("scan", "screen", "images", "held_out")
         assert torch.equal((result.phases | result.weights)[name], values) == fixed
-    before, after = (
-        evaluation.observe(d, evaluation.fixed_inputs(d, purpose="tune")) for d in (design, result)
-    )
+    before, after = (evaluation.observe(d, evaluation.fixed_inputs(d, purpose="tune")) for d in (design, result))
     assert pcc(after.pictures, after.targets).mean() > pcc(before.pictures, before.targets).mean() + 0.2
 
 

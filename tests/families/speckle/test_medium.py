@@ -54,9 +54,7 @@ def test_the_field_is_the_direct_sum_over_the_screen(small, oversample):
 
 def test_the_scan_table_runs_row_by_row_in_metres(small):
     scan = small().weights["scan"]
-    assert torch.allclose(
-        scan[[0, 1, 8, 47]] * 1e6, torch.tensor([[-14.0, -10], [-10, -10], [-14, -6], [14, 10]])
-    )
+    assert torch.allclose(scan[[0, 1, 8, 47]] * 1e6, torch.tensor([[-14.0, -10], [-10, -10], [-14, -6], [14, 10]]))
 
 
 def test_a_scan_too_steep_for_the_pixels_is_refused(small):
