@@ -55,7 +55,7 @@ def observe(design: Design, probe: Probe, whole: bool = False) -> Observation:
 def trial_scores(seen: Observation, reference: Observation) -> dict[str, float]:
     """The cheap scores. `ssim` is against the reference's pictures, and so is `pcc` unless inputs have targets."""
     scores = {}
-    if seen.signals is not None:
+    if seen.signals is not None and seen.labels is not None:
         scores["accuracy"] = int((seen.signals.argmax(1) == seen.labels).sum()) / len(seen.signals)
     if seen.pictures is not None and reference.pictures is not None:
         scores["ssim"] = reference.likeness(seen.pictures).mean().item()

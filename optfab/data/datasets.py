@@ -1,6 +1,7 @@
 """The table of data sets, and the one way to load them."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from optfab.data.folder import load_folder
@@ -14,13 +15,26 @@ SPLITS = ("train", "test")
 # Each takes the split, the path, the classes and the size.
 Loader = Callable[[str, Path | None, Sequence[str] | None, tuple[int, int] | None], Images]
 
+
+def _remembered(loader: Loader) -> Loader:
+    """A slow loader, which runs again only when a file under its folder has changed."""
+    cached = lru_cache(maxsize=4)(lambda state, *arguments: loader(*arguments))
+
+    def load(split: str, path: Path | None, classes: Sequence[str] | None, size: tuple[int, int] | None) -> Images:
+        files = [] if path is None else [file for file in path.absolute().rglob("*") if file.is_file()]
+        state = frozenset((file, (facts := file.stat()).st_mtime_ns, facts.st_size) for file in files)
+        return cached(state, split, path, classes and tuple(classes), size)
+
+    return load
+
+
 DATASETS: dict[str, Loader] = {
     "mnist-sample": load_sample,
     "mnist": load_mnist,
     "fashion-mnist": load_fashion,
     "emnist-letters": load_letters,
-    "kth": load_kth,
-    "folder": load_folder,
+    "kth": _remembered(load_kth),
+    "folder": _remembered(load_folder),
 }
 
 

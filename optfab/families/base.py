@@ -75,7 +75,11 @@ class Objective:
 
 @dataclass(frozen=True)
 class Stage:
-    """Steps that go through the objectives in turn. A `warm` stage starts coarsely, and its errors grow from zero."""
+    """Steps that go through the objectives in turn.
+
+    A `warm` stage starts coarsely, and its errors grow from zero. In one that `settles`, more and more pixels are
+    held on their levels, until all are.
+    """
 
     name: str
     steps: int

@@ -193,7 +193,7 @@ def _stages(design: Design) -> list[Stage]:
 def _extras(design: Design) -> dict[str, float]:
     """The discriminator's accuracy on held-out real pictures, fresh generated ones, and noise in the window."""
     seen = _discriminator_probe(design, "score", None, 0).observe(design, False)
-    assert seen.signals is not None
+    assert seen.signals is not None and seen.labels is not None
     on_real, on_fake = (seen.signals.argmax(1) == seen.labels).float().view(2, -1).mean(1).tolist()
     noise = torch.rand(_HELD_OUT, *design.spec.data.size, generator=torch.Generator().manual_seed(0))
     on_noise = (_realness(design, _encode_real(design, noise)) < 0).float().mean().item()

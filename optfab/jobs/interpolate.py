@@ -16,12 +16,12 @@ from optfab.design import Design, choose_device, load
 from optfab.families.base import pick
 from optfab.families.speckle import medium, network
 from optfab.families.speckle.family import require_speckle
+from optfab.files import REPORTS
 from optfab.levels import quantize
 from optfab.problems import UserError
 from optfab.progress import Progress, silent
 from optfab.spec import Overrides
 
-REPORTS = Path("reports")
 STRIP, ANIMATION, PATH = "strip.png", "animation.gif", "path.csv"
 _MOST = 1000  # pictures in a strip or an animation
 _GAP, _GREY = 2, 96  # the lines between a strip's pictures

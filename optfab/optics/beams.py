@@ -81,7 +81,7 @@ class Beams:
         beams = ((top, left, mode, waist) for top in tops for left in lefts for mode in self.modes for waist in waists)
         for field, (top, left, mode, waist) in zip(fields, beams, strict=True):
             field[:] = laguerre_gaussian(x - left, y - top, waist, *mode)
-        fields[abs(fields) < 1e-12] = 0  # denormal numbers are slow
+        fields[np.abs(fields) < 1e-12] = 0  # denormal numbers are slow
         return torch.from_numpy(fields)
 
 

@@ -78,4 +78,4 @@ class _Intensity(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: torch.autograd.function.BackwardCFunction, cotangent: Tensor) -> Tensor:
-        return ctx.saved_tensors[0] * (2 * cotangent)  # type: ignore[attr-defined]
+        return ctx.saved_tensors[0] * (2 * cotangent)

@@ -29,6 +29,9 @@ _ROWS: dict[str, tuple[str, str, dict[str, str]]] = {
     "discriminator_accuracy_real": ("Discriminator: real called real", ".0%", {}),
     "discriminator_accuracy_fake": ("Discriminator: generated called fake", ".0%", {}),
     "discriminator_accuracy_noise": ("Discriminator: noise called fake", ".0%", {}),
+    "optical_weights": ("Trained phases", ",.0f", {}),
+    "digital_weights": ("Trained digital weights", ",.0f", {}),
+    "pcc_without_optics": ("PCC of a digital readout with the optics taken out", ".3f", {}),
 }
 _FIXED_BASELINES = {"discriminator_accuracy": "a constant answer: 50%"}
 

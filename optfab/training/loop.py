@@ -26,7 +26,7 @@ from optfab.spec.magnitudes import spec_limits
 Realise = Callable[[Design, Stage, float, Sequence[int]], Design]
 """From the ideal design, the stage, its progress and a random key to the build that the loss sees."""
 
-_COARSE = 0.75  # the share of a warm stage that runs at training.warm_stride
+_COARSE = 0.75  # the share of a warm stage that runs without oversampling, at training.warm_stride
 _GROWTH = 0.3  # the share of a warm stage over which errors grow to their limits
 
 
@@ -79,9 +79,9 @@ def as_specified(spec: Spec) -> Realise:
         design = design.with_oversample(training.oversample or spec.optics.oversample)
         if stage.settles:
             design = replace(settle(design, progress), built=True)
-        design = ready_for(quantize(design) if training.quantize else design, limits)
-        if stage.warm and training.warm_stride > 1 and progress < _COARSE:
+        if stage.warm and progress < _COARSE:
             design = replace(design.with_oversample(1), stride=training.warm_stride)
+        design = ready_for(quantize(design) if training.quantize else design, limits)
         grown = min(progress / _GROWTH, 1) if stage.warm else 1
         return perturb(design, draw(spec, {error: size * grown for error, size in limits.items()}, key))
 

@@ -49,7 +49,7 @@ def _probe(design: Design, stack: str, purpose: Purpose, count: int | None, seed
     count = count or len(held_out)
     if purpose == "tune":
         return network.probe_of(network.shots_at(design, training[pick(random, len(training), count)]))
-    places = random.random((count, 2), np.float32) * (np.float32(design.spec.speckle.positions[::-1]) - 1)
+    places = random.random((count, 2), np.float32) * (np.array(design.spec.speckle.positions[::-1], np.float32) - 1)
     return network.probe_of(network.shots_between(design, torch.from_numpy(places)))
 
 
