@@ -20,6 +20,7 @@ lint: $(VENV)/installed-lint
 
 benchmark: $(VENV)/installed-benchmark
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/scaling.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,85 @@
+"""FID of a generator's whole frames, against timm as it loads and scipy's matrix root."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import peers
+import samples
+import scipy.linalg
+import timm
+import torch
+from job import Job, Run
+from measuring import Clock
+
+from optfab import data, evaluation
+from optfab.families.base import images, pictures_of
+from optfab.metrics import inception
+from optfab.metrics.frechet import frechet_distance
+
+_SUBSET = 64
+
+
+@dataclass(frozen=True)
+class Fid(Job):
+    """Both sides have their network loaded and the real set's features at hand."""
+
+    @property
+    def title(self) -> str:
+        return f"FID of {self.count:,} pictures"
+
+    @property
+    def rivals(self) -> Sequence[str]:
+        return ["timm and sqrtm"]
+
+    @property
+    def timed(self) -> int:
+        return min(_SUBSET, self.count)
+
+    def prepare(self) -> Any:
+        design = samples.generator(self.pixels)
+        frames = evaluation.observe(design, evaluation.fixed_inputs(design, self.count), whole=True).pictures
+        real = pictures_of(design.spec, images(design.spec, "test").pixels[: self.count])
+        return frames, inception.cached_features(data.place(real, design.spec.optics.pixels), device=self.device)
+
+    def chunk(self, case: Any, name: str) -> int:
+        return inception.GPU_BATCH if self.device.type == "cuda" else inception.CPU_BATCH
+
+    def optfab(self, case: Any) -> Run:
+        frames, known = case
+        inception.features(frames[:1], device=self.device)
+
+        def run(clock: Clock, repeat: int) -> Any:
+            with clock():
+                features = inception.features(frames, device=self.device)
+                frechet_distance(features, known)
+            return lambda: {"features": features[: self.timed], "FID": frechet_distance(features[: self.timed], known)}
+
+        return run
+
+    def rival(self, case: Any, name: str, chunk: int) -> Run:
+        frames, known = case[0][: self.timed], case[1].cpu().double().numpy()
+        model = timm.create_model(inception.WEIGHTS, pretrained=True, num_classes=0).eval().to(self.device)
+        known_mean, known_covariance = known.mean(0), np.cov(known.T)
+        torch.backends.cudnn.allow_tf32 = False
+
+        @torch.no_grad()
+        def through(pictures: torch.Tensor) -> torch.Tensor:
+            return model(2 * data.place(pictures, inception.SIZE)[:, None].expand(-1, 3, -1, -1) - 1)
+
+        through(frames[:chunk])
+
+        def run(clock: Clock, repeat: int) -> Any:
+            with clock(self.count / self.timed):
+                found = torch.cat([through(frames[part]) for part in peers.parts(self.timed, chunk)])
+            with clock(), warnings.catch_warnings(action="ignore"):  # that the product is singular
+                features = found.cpu().double().numpy()
+                covariance = np.cov(features.T)
+                root = scipy.linalg.sqrtm(covariance @ known_covariance).real
+                apart = np.square(features.mean(0) - known_mean).sum()
+                distance = apart + np.trace(covariance + known_covariance - 2 * root)
+            return lambda: {"features": features, "FID": distance}
+
+        return run

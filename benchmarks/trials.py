@@ -1,0 +1,147 @@
+"""One tolerance trial, of a generator and of a classifier. Every repeat has errors of its own."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import peers
+import samples
+import torch
+from gradients import exact_beams
+from job import MOST_REPEATS, Answer, Job, Run, gaps_of
+from measuring import Clock
+from skimage.metrics import structural_similarity
+from torch import Tensor
+
+from optfab import data, evaluation
+from optfab.design import Design
+from optfab.error_kinds import KINDS
+from optfab.errors import Build, draw, perturb
+from optfab.families import readout, sources
+from optfab.families.base import Observation, images
+from optfab.levels import quantize
+from optfab.optics.threads import workers
+from optfab.spec.magnitudes import limit
+from optfab.tolerancing.rig import Rig, set_up
+from optfab.tolerancing.sweep import sweeping
+
+_ERRORS = {"shift": "1px", "spacing": "1%", "phase_noise": "0.1"}
+_SUBSET = 64
+
+
+def _build(design: Design, repeat: int, number: int = 0) -> Build:
+    """Shifts sit at their limits, a whole pixel, which every peer can model. No two builds share a spacing."""
+    spec, key = design.spec, (repeat, number)
+    limits = {error: limit(spec, spec.working[0], KINDS[error], size) for error, size in _ERRORS.items()}
+    shifts = draw(spec, {"shift": limits.pop("shift")}, key, "limits")
+    return Build({**shifts.values, **draw(spec, limits, key).values}, key)
+
+
+@dataclass(frozen=True)
+class Trial(Job):
+    @property
+    def timed(self) -> int:
+        return min(_SUBSET, self.count)
+
+    @abstractmethod
+    def inputs(self) -> tuple[Design, Tensor, Tensor]:
+        """The design, the fields that rivals are timed on, and what their outputs are scored with."""
+
+    @abstractmethod
+    def observed(self, rig: Rig, seen: Observation) -> dict[str, Tensor]:
+        """optfab's answer, for every input."""
+
+    @abstractmethod
+    def score(self, design: Design, output: Tensor, given: Tensor, part: slice) -> dict[str, Tensor]:
+        """A rival's answer for one chunk."""
+
+    def prepare(self) -> Any:
+        design, fields, given = self.inputs()
+        built = quantize(design)
+        stacks = [perturb(built, _build(design, n)).stack(design.spec.working[0]) for n in range(MOST_REPEATS)]
+        return design, fields, given, [(stack.phases, gaps_of(stack)) for stack in stacks]
+
+    def chunk(self, case: Any, name: str) -> int:
+        return peers.best_chunk(name, case[-1][0][1], self.timed, False, self.device)
+
+    def optfab(self, case: Any) -> Run:
+        design = case[0]
+        rig = set_up(design, list(_ERRORS), inputs=self.count)
+
+        def answer() -> Answer:
+            seen = evaluation.observe(rig.assemble(_build(design, 0)), rig.probe)
+            return {key: values[: self.timed] for key, values in self.observed(rig, seen).items()}
+
+        def run(clock: Clock, repeat: int) -> Callable[[], Answer]:
+            count = workers()  # a sweep gives each core a trial
+            with sweeping(rig, self.folder, resume=False) as sweep, clock(1 / count):
+                sweep.run("trials", (_build(design, repeat, number) for number in range(count)), count)
+            return answer
+
+        return run
+
+    def rival(self, case: Any, name: str, chunk: int) -> Run:
+        design, fields, given, builds = case
+
+        @torch.no_grad()
+        def run(clock: Clock, repeat: int) -> Callable[[], Answer]:
+            phases, gaps = builds[repeat]
+            with clock():
+                network, masks = peers.Network(name, gaps, self.device), peers.masks_of(phases).unbind()
+            with clock(self.count / self.timed):
+                parts = peers.parts(self.timed, chunk)
+                scores = [self.score(design, network(fields[part], masks), given, part) for part in parts]
+            return lambda: {key: torch.cat([some[key] for some in scores]) for key in scores[0]}
+
+        return run
+
+
+class GeneratorTrial(Trial):
+    @property
+    def title(self) -> str:
+        return f"a generator's tolerance trial, {self.count:,} inputs, with SSIM"
+
+    def inputs(self) -> tuple[Design, Tensor, Tensor]:
+        design = samples.generator(self.pixels)
+        light = (values[: self.timed] for values in sources.fixed(design, self.count))
+        reference = evaluation.observe(quantize(design), evaluation.fixed_inputs(design, self.count)).pictures
+        assert reference is not None
+        return design, exact_beams(design, *light), reference[: self.timed].clone()
+
+    def observed(self, rig: Rig, seen: Observation) -> dict[str, Tensor]:
+        assert seen.pictures is not None
+        return {"pictures": seen.pictures, "SSIM": rig.reference.likeness(seen.pictures), "efficiency": seen.efficiency}
+
+    def score(self, design: Design, output: Tensor, given: Tensor, part: slice) -> dict[str, Tensor]:
+        rows, columns = data.window(design.spec.optics.pixels, design.spec.data.size)
+        power = output[:, rows, columns].abs().square()
+        pictures = power / power.amax((1, 2), keepdim=True)
+        likeness = [
+            structural_similarity(a, b, data_range=1, gaussian_weights=True, sigma=1.5, use_sample_covariance=False)
+            for a, b in zip(pictures.cpu().numpy(), given[part].cpu().numpy(), strict=True)
+        ]
+        return {"pictures": pictures, "SSIM": torch.tensor(likeness), "efficiency": power.sum((1, 2))}
+
+
+class ClassifierTrial(Trial):
+    @property
+    def title(self) -> str:
+        return f"a classifier's tolerance trial, {self.count:,} images"
+
+    def inputs(self) -> tuple[Design, Tensor, Tensor]:
+        design = samples.classifier(self.pixels, self.count, self.folder)
+        spec, size = design.spec, design.spec.detectors.size
+        enlarged = data.resize(images(spec, "test").pixels[: self.timed].float(), spec.data.size)
+        fields = readout.unit_power(data.place(enlarged, spec.optics.pixels)).to(torch.complex64)
+        corners = readout.ring(spec.optics.pixels, size, 10, 0.2 * self.pixels)
+        samples_at = torch.arange(self.pixels**2).view(spec.optics.pixels)
+        detectors = [samples_at[top : top + size, left : left + size].flatten() for top, left in corners]
+        return design, fields, torch.stack(detectors)
+
+    def observed(self, rig: Rig, seen: Observation) -> dict[str, Tensor]:
+        assert seen.signals is not None
+        return {"signals": seen.signals}
+
+    def score(self, design: Design, output: Tensor, given: Tensor, part: slice) -> dict[str, Tensor]:
+        return {"signals": output.flatten(1)[:, given].abs().square().sum(2)}
