@@ -1,6 +1,7 @@
 """The warm start's pairs: which real image each input of an optical generator is first fitted to."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -19,11 +20,13 @@ Pairs = Callable[[np.random.Generator], tuple[Tensor, Tensor, Tensor]]
 """Draws a batch: amplitudes [n, beams], waists [n] and target pictures [n, y, x] in the window."""
 
 _ARRAY_BATCH = 64
+_FITTING_STEPS = 200
+_HAZE = 0.15  # light where an image is black costs as much as if this share of its peak were there already
 _STUDIED = 10_000  # training images that the statistics are taken from
 
 
 def pairs_for(design: Design) -> Pairs:
-    """Single beams each get one typical image. An array's amplitudes are an image's principal components."""
+    """Single beams each get one typical image. An array's amplitudes are an image's components."""
     spec, train = design.spec, images(design.spec, "train")
     if spec.source.kind == "array":
         codes = _codes(spec, train.pixels[:_STUDIED])
@@ -67,15 +70,40 @@ def _amplitudes(pixels: Tensor) -> Tensor:
 
 
 def _codes(spec: Spec, pixels: Tensor) -> Tensor:
-    """Each image's leading principal components [n, beams], the strongest on the most central beams."""
-    beams, fields = sources.beams_of(spec), _amplitudes(pixels).double()
+    """Each image's components [n, beams], the strongest on the most central beams."""
+    beams, fields = sources.beams_of(spec), _amplitudes(pixels)
     if beams.count > min(fields.shape):
         raise UserError(f"{beams.count} beams are more than these images can fill. Use a smaller source.grid.")
-    axes = torch.linalg.eigh(fields.T @ fields).eigenvectors.flip(1)[:, : beams.count]
-    axes = axes * axes.gather(0, axes.abs().argmax(0)[None]).sign()
     y, x = (np.arange(count) - (count - 1) / 2 for count in beams.grid)
     outwards = np.repeat(np.hypot(y[:, None], x).ravel(), len(beams.modes)).argsort(kind="stable")
-    return (fields @ axes).float()[:, outwards.argsort()]
+    return _components(fields.numpy().tobytes(), len(fields), beams.count)[:, outwards.argsort()]
+
+
+@lru_cache(maxsize=1)
+def _components(raw: bytes, images: int, count: int) -> Tensor:
+    """The weights [images, count] of orthonormal modes whose sums, squared, are nearest to the images.
+
+    Principal components alone ring, and the ringing shows as haze. So they are only the start of a fit to the
+    intensity, which also pays for any light where an image is black.
+    """
+    fields = torch.frombuffer(bytearray(raw), dtype=torch.float32).view(images, -1)
+    modes = _principal(fields, count).T.clone()
+    weights, wanted = fields @ modes.T, fields.square()
+    charge = (wanted == 0) * (_HAZE * wanted.amax(1, keepdim=True))
+    optimizer = torch.optim.Adam([weights, modes], 3e-3, eps=1e-12)
+    for _ in range(_FITTING_STEPS):
+        made = weights @ modes
+        slope = made.square().sub_(wanted).add_(charge).mul_(made)
+        weights.grad, modes.grad = slope @ modes.T, weights.T @ slope
+        optimizer.step()
+    made = weights @ modes
+    return made @ _principal(made, count)
+
+
+def _principal(rows: Tensor, count: int) -> Tensor:
+    """The `count` leading axes [length, count] of rows [n, length], each with its largest entry positive."""
+    axes = torch.linalg.eigh(rows.double().T @ rows.double()).eigenvectors.flip(1)[:, :count].float()
+    return axes * axes.gather(0, axes.abs().argmax(0)[None]).sign()
 
 
 def _typical(spec: Spec, train: data.Images) -> Tensor:

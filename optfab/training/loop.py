@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from optfab.design import Design
-from optfab.error_kinds import kind_of
+from optfab.error_kinds import KINDS, kind_of
 from optfab.errors import draw, perturb, ready_for
 from optfab.families import FAMILIES
 from optfab.families.base import Objective, Stage, Step
@@ -83,7 +83,12 @@ def as_specified(spec: Spec) -> Realise:
             design = replace(design.with_oversample(1), stride=training.warm_stride)
         design = ready_for(quantize(design) if training.quantize else design, limits)
         grown = min(progress / _GROWTH, 1) if stage.warm else 1
-        return perturb(design, draw(spec, {error: size * grown for error, size in limits.items()}, key))
+        # Each odd step mirrors the errors of the step before, so that their first-order noise cancels in Adam's mean.
+        seed, number, step, *rest = key
+        sign = -1 if step % 2 else 1
+        sizes = {error: size * grown * (1 if KINDS[error].sigma else sign) for error, size in limits.items()}
+        drawn = draw(spec, sizes, (seed, number, step // 2, *rest))
+        return perturb(design, replace(drawn, key=tuple(key)))
 
     return realise
 
