@@ -26,13 +26,9 @@ def _error_flags(function: Any) -> Any:
 )
 @_error_flags
 @click.option(
-    "--yield",
-    "wanted",
-    default="0.9",
-    metavar="SHARE",
-    show_default=True,
-    help="The share of builds to pass.",
+    "--yield", "wanted", default="0.9", metavar="SHARE", show_default=True, help="The share of builds to pass."
 )
+@click.option("--max-tilt", metavar="ANGLE", help="Widen tilt no further.  [default: 10mrad, among other errors]")
 @click.option("--trials", type=int, metavar="N", help="Builds for the search, and for its check.  [default: 100]")
 @click.option("--fid/--no-fid", default=True, help="Take the error-free build's FID.  [default: fid]")
 @study.builds
@@ -45,6 +41,4 @@ def command(design: str | None, errors: tuple[str, ...], wanted: str, as_json: b
     errors += tuple(key for key in KINDS if given.pop(key))
     with output.progress() as progress:
         result = budget(design, errors=errors, wanted_yield=quantity(wanted, FRACTIONS), progress=progress, **given)
-    table = limits_table(result.summary)
-    lines = result.summary["verdict"], "", output.table(table.rows, table.columns), ""
-    output.finish(as_json, result.summary, *lines, f"Report: {result.path / 'report.html'}")
+    study.finish(as_json, result.summary, limits_table(result.summary))

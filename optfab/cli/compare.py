@@ -20,6 +20,4 @@ def command(designs: tuple[str, ...], as_json: bool, **given: Any) -> None:
 
     with output.progress() as progress:
         result = compare(designs, progress=progress, **given)
-    found = table(result.summary["designs"])
-    lines = result.summary["verdict"], "", output.table(found.rows, found.columns), ""
-    output.finish(as_json, result.summary, *lines, f"Report: {result.path / 'report.html'}")
+    study.finish(as_json, result.summary, table(result.summary["designs"]))

@@ -23,5 +23,6 @@ def command(as_json: bool, **given: Any) -> None:
     from optfab.jobs.replay import replay
 
     result = replay(**given)
-    scores = output.table((name, f"{value:.4f}") for name, value in result.summary["scores"].items())
-    output.finish(as_json, result.summary, scores, f"Report: {result.path / 'report.html'}")
+    rows = [(name, f"{value:.4f}") for name, value in result.summary["scores"].items()]
+    table = output.table([*rows, ("passed", "yes" if result.summary["passed"] else "no")])
+    output.finish(as_json, result.summary, table, f"Report: {result.path / 'report.html'}")

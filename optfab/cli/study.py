@@ -1,16 +1,26 @@
-"""Options that the Monte-Carlo commands share."""
+"""The options and the output that the Monte-Carlo commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
 
-from optfab.cli import options
+from optfab.cli import options, output
+from optfab.reporting.document import Table
 
 
 def words(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
     """A repeated option's comma lists as one list."""
     return tuple(word.strip() for value in values for word in value.split(",") if word.strip())
+
+
+def finish(as_json: bool, summary: Mapping[str, Any], table: Table) -> None:
+    """The verdict, the table, why FID is missing if it is, and where the report is."""
+    note = summary.get("nominal", {}).get("fid_note")
+    parts = summary["verdict"], output.table(table.rows, table.columns), note
+    output.finish(
+        as_json, summary, *(f"{part}\n" for part in parts if part), f"Report: {summary['path'] / 'report.html'}"
+    )
 
 
 def _all(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -41,6 +41,4 @@ def command(design: str | None, as_json: bool, **given: Any) -> None:
     errors = {key: ",".join(sizes) for key in KINDS if (sizes := given.pop(key))}
     with output.progress() as progress:
         result = tolerance(design, errors=errors, progress=progress, **given)
-    table = results_table(result.summary)
-    lines = result.summary["verdict"], "", output.table(table.rows, table.columns), ""
-    output.finish(as_json, result.summary, *lines, f"Report: {result.path / 'report.html'}")
+    study.finish(as_json, result.summary, results_table(result.summary))

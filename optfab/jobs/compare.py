@@ -1,23 +1,23 @@
 """Several designs side by side: quality against the shift that each tolerates."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from optfab import files
 from optfab.design import Design, choose_device, load
 from optfab.files import REPORTS
-from optfab.jobs.tolerance import Report
+from optfab.jobs.tolerance import Report, publish
 from optfab.problems import UserError
 from optfab.progress import Progress, silent
-from optfab.records import to_json
 from optfab.reporting import comparison
-from optfab.reporting.render import write_report
 from optfab.spec import Overrides
 from optfab.tolerancing import analysis
-from optfab.tolerancing.budget import Search
 from optfab.tolerancing.rig import set_up
-from optfab.tolerancing.rules import parse_rule
+from optfab.tolerancing.rules import headline, parse_rule
+from optfab.tolerancing.search import Search
 from optfab.tolerancing.studies import plan
 from optfab.tolerancing.sweep import sweeping
 
@@ -42,25 +42,25 @@ def compare(
     if len(designs) < 2:
         raise UserError("Name two or more designs to compare.")
     loaded = [load(design, overrides).to(choose_device(device)) for design in designs]
+    if len({design.name for design in loaded}) < len(loaded):
+        loaded = [replace(design, name=f"{design.name} ({number})") for number, design in enumerate(loaded, 1)]
     studies = [plan(d.spec, d.spec.working[0], {"shift": shift}, None, trials, seed, "normal") for d in loaded]
     place = files.target(REPORTS / "comparison", out, force, folder=True)
     rigs = [set_up(design, ["shift"], inputs=inputs) for design in loaded]
     if len({bool(rig.probe.classes) for rig in rigs}) > 1:
         raise UserError("A classifier and a design that makes pictures share no score. Compare like with like.")
+    rules = [parse_rule(pass_rule, rig.nominal) for rig in rigs]
     entries: list[dict[str, Any]] = []
-    for rig, study in zip(rigs, studies, strict=True):
-        rule = parse_rule(pass_rule, rig.nominal)
-        with sweeping(rig, place.path.parent, scheduler, progress) as sweep:
+    with ExitStack() as sweeps:  # every design's trials are kept until the report is written
+        for rig, study, rule in zip(rigs, studies, rules, strict=True):
+            sweep = sweeps.enter_context(sweeping(rig, place.path.parent, scheduler, progress))
             scores = sweep.run(rig.built.name, study.builds(), study.trials * len(study.rows))
-            entry = analysis.basis(rig, rule, ["shift"], fid) | {"pitch": rig.built.spec.optics.pitch}
-            entry["rows"] = analysis.summarise(sweep, study, rule, scores, fid=False)
-            widest = max((row.limits for row in study.rows), key=lambda limits: limits["shift"].max())
-            entries.append(entry | {"survives": analysis.survivable(Search(sweep, rule, seed, "normal"), widest)})
-    summary = {"designs": entries, "verdict": comparison.verdict(entries)}
-
-    def write(folder: Path) -> None:
-        write_report(comparison.document(rigs, entries), folder)
-        (folder / "summary.json").write_text(to_json(summary), "utf-8")
-
-    path = place.publish(write)
-    return Report(path, {"path": path, **summary})
+            entry = analysis.basis(sweep, rule, ["shift"], fid)
+            entry["rows"] = rows = analysis.summarise(sweep, study, rule, scores, fid=False)
+            failing = analysis.mildest_failing(rows, headline(rig.nominal))
+            start = max(range(len(rows)), key=lambda n: rows[n]["magnitude"]) if failing is None else failing
+            search = Search(sweep, rule, seed, "normal")
+            entry["survives"] = analysis.survivable(search, study.rows[start].limits, trials, failing is not None)
+            entries.append(entry)
+        summary = {"designs": entries, "verdict": comparison.verdict(entries)}
+        return publish(place, comparison.document(rigs, entries), summary)

@@ -6,13 +6,12 @@ from pathlib import Path
 from optfab import evaluation, files
 from optfab.design import Design, choose_device, load
 from optfab.files import REPORTS
-from optfab.jobs.tolerance import Report
+from optfab.jobs.tolerance import Report, publish
 from optfab.problems import UserError
-from optfab.records import to_json
-from optfab.reporting.render import write_report
 from optfab.reporting.tolerance import replay_document
 from optfab.tolerancing.journal import fingerprint
 from optfab.tolerancing.rig import set_up
+from optfab.tolerancing.rules import parse_rule
 from optfab.tolerancing.studies import plan
 
 
@@ -26,16 +25,16 @@ def replay(
     device: str | None = None,
 ) -> Report:
     """Trial number `trial` of trials.csv in the folder `report`. Name the `design` only if it has moved."""
-    listing = Path(report, "summary.json")
+    listing = (Path(report).parent if Path(report).is_file() else Path(report)) / "summary.json"
     try:
         recipe = json.loads(files.read_text(listing, 2**28))["replay"]
-        source, expected, overrides, asked, fitted = (
-            recipe[key] for key in ("design", "fingerprint", "overrides", "study", "rig")
+        source, expected, overrides, asked, fitted, pass_rule = (
+            recipe[key] for key in ("design", "fingerprint", "overrides", "study", "rig", "pass")
         )
     except (json.JSONDecodeError, KeyError, TypeError):
         raise UserError(f"{listing} is not the summary of a tolerance report.") from None
-    if design is None and source is None:
-        raise UserError("That report's design was never in a file. Name the design with --design.")
+    if design is None and not (source and Path(source).is_file()):
+        raise UserError(f"That report's design is not in {source or 'a file'}. Name it with --design.")
     loaded = load(design or source, overrides).to(choose_device(device))
     if fingerprint(loaded) != expected:
         raise UserError(f"{loaded.name} is not the design that {report} was made from. Name that one with --design.")
@@ -47,16 +46,7 @@ def replay(
     row, number = divmod(trial - 1, study.trials)
     rig, build = set_up(loaded, study.errors, **fitted), study.build(study.rows[row], number)
     assembled = rig.assemble(build)
-    summary = {
-        "design": loaded.name,
-        "trial": trial,
-        "draws": build.columns(),
-        "scores": rig.scores(assembled),
-    }
-
-    def write(folder: Path) -> None:
-        write_report(replay_document(rig, assembled, build, summary), folder)
-        (folder / "summary.json").write_text(to_json(summary), "utf-8")
-
-    path = place.publish(write)
-    return Report(path, {"path": path, **summary})
+    scores, rule = rig.scores(assembled), parse_rule(pass_rule, rig.nominal)
+    summary = {"design": loaded.name, "trial": trial, "draws": build.columns(), "scores": scores}
+    summary |= {"pass": str(rule), "passed": rule.accepts(scores)}
+    return publish(place, replay_document(rig, assembled, build, summary), summary)

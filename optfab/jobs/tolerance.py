@@ -1,7 +1,8 @@
 """Monte-Carlo tolerancing."""
 
 import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,14 @@ from optfab.problems import unknown
 from optfab.progress import Progress, silent
 from optfab.records import to_json
 from optfab.reporting import tolerance as report
+from optfab.reporting.document import Document
 from optfab.reporting.render import write_report
 from optfab.spec import Overrides
 from optfab.tolerancing import analysis
-from optfab.tolerancing.budget import Search
 from optfab.tolerancing.journal import fingerprint
 from optfab.tolerancing.rig import set_up
-from optfab.tolerancing.rules import parse_rule
+from optfab.tolerancing.rules import REALISM, headline, parse_rule
+from optfab.tolerancing.search import Search
 from optfab.tolerancing.sensitivity import sensitivity as rank_errors
 from optfab.tolerancing.studies import Magnitudes, plan
 from optfab.tolerancing.sweep import sweeping
@@ -33,6 +35,21 @@ class Report:
 
     path: Path
     summary: Mapping[str, Any]
+
+
+def publish(
+    place: files.Target, document: Document, summary: Mapping[str, Any], trials: Callable[[Path], object] | None = None
+) -> Report:
+    """Write a report's folder. `trials` writes its trials.csv."""
+
+    def write(folder: Path) -> None:
+        if trials:
+            trials(folder / "trials.csv")
+        write_report(document, folder)
+        (folder / "summary.json").write_text(to_json(summary), "utf-8")
+
+    path = place.publish(write)
+    return Report(path, {"path": path, **summary})
 
 
 def tolerance(
@@ -71,48 +88,40 @@ def tolerance(
     asked |= {"trials": trials, "seed": seed, "distribution": distribution}
     study = plan(loaded.spec, evaluation.studied(loaded, stack)[0], **asked)
     place = files.target(REPORTS / f"{files.safe_name(loaded.name)}-tolerance", out, force, folder=True)
-    fitted: dict[str, Any] = {
-        "stack": stack,
-        "inputs": inputs,
-        "compensators": compensate,
-        "retrain_steps": retrain_steps,
-    }
-    rig = set_up(loaded, study.errors, with_fid=fid == "all", **fitted)
+    fitted: dict[str, Any] = {"stack": stack, "inputs": inputs, "with_fid": fid == "all"}
+    fitted |= {"compensators": compensate, "retrain_steps": retrain_steps}
+    rig = set_up(loaded, study.errors, **fitted)
     rule = parse_rule(pass_rule, rig.nominal)
 
-    with sweeping(rig, place.path.parent, scheduler, progress, resume) as sweep:
+    with ExitStack() as sweeps:
+        sweep = sweeps.enter_context(sweeping(rig, place.path.parent, scheduler, progress, resume))
         scores = sweep.run("trials", study.builds(), study.trials * len(study.rows))
-        progress("scoring the error-free build", 0, 1)
-        summary = analysis.basis(rig, rule, study.errors, fid != "none")
-        progress("scoring the error-free build", 1, 1)
+        summary = analysis.basis(sweep, rule, study.errors, fid != "none")
         rows = analysis.summarise(sweep, study, rule, scores, summary["nominal"].get("fid") is not None)
-        summary |= {"distribution": None if study.by_layers else distribution, "seed": seed, "rows": rows}
-        weakest = min(range(len(rows)), key=lambda number: rows[number]["yield"])
+        weakest = analysis.weakest(rows, headline(rig.nominal))
+        summary |= {"distribution": None if study.by_layers else distribution, "seed": seed}
+        summary |= {"rows": rows, "weakest_row": weakest + 1}
+        if rig.with_fid and not any(clause.metric in REALISM for clause in rule.clauses):
+            sweep = sweeps.enter_context(sweeping(rig.without_fid(), place.path.parent, scheduler, progress, resume))
         if not study.by_layers:
             summary |= {key: value for key, value in rows[weakest].items() if key.startswith("yield")}
             if sensitivity:
-                summary["sensitivity"] = rank_errors(sweep, study.rows[weakest].limits, seed)
-        if rows[weakest]["yield"] < analysis.WANTED_YIELD and not compensate:
+                summary["sensitivity"] = rank_errors(sweep, study.rows[weakest].limits, seed, distribution)
+        if (failing := analysis.mildest_failing(rows, headline(rig.nominal))) is not None and not compensate:
             search = Search(sweep, rule, seed, distribution)
-            summary["survives"] = analysis.survivable(search, study.rows[weakest].limits)
-        stored = None if isinstance(source, Design) else source
+            limits = study.rows[weakest if study.by_layers else failing].limits
+            summary["survives"] = analysis.survivable(search, limits, study.trials, failed=not study.by_layers)
         summary["replay"] = {
-            "design": stored,
+            "design": None if isinstance(source, Design) else source,
             "fingerprint": fingerprint(loaded),
+            "overrides": overrides,
             "study": asked,
             "rig": fitted,
+            "pass": pass_rule,
         }
-        summary["replay"]["overrides"] = overrides
         findings = analysis.Findings(rig, study, rule, scores, summary)
         summary["verdict"] = report.verdict(findings)
-
-        def write(folder: Path) -> None:
-            _write_trials(findings, folder / "trials.csv")
-            write_report(report.document(findings), folder)
-            (folder / "summary.json").write_text(to_json(summary), "utf-8")
-
-        path = place.publish(write)
-    return Report(path, {"path": path, **summary})
+        return publish(place, report.document(findings), summary, lambda path: _write_trials(findings, path))
 
 
 def _write_trials(findings: analysis.Findings, path: Path) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from matplotlib.ticker import PercentFormatter
 
 from optfab.reporting.document import Block, Chart, Document, Section, Table
-from optfab.reporting.figures import length_unit, picture_grid, plots
+from optfab.reporting.figures import INK, length_unit, picture_grid, plots
 from optfab.reporting.scores import footnotes, shown
-from optfab.reporting.tolerance_figures import first_pictures
-from optfab.reporting.verdicts import Record, left_out, share
+from optfab.reporting.tolerance_figures import first_pictures, yield_bars
+from optfab.reporting.verdicts import Record, left_out, share, spelled
 from optfab.tolerancing.analysis import WANTED_YIELD
 from optfab.tolerancing.rig import Rig
 
@@ -26,8 +26,9 @@ def verdict(entries: Sequence[Record]) -> str:
     sturdiest = max(entries, key=_tolerated)
     best = (min if key == "fid" else max)(entries, key=lambda entry: entry["nominal"][key])
     name = "FID" if key == "fid" else key
-    said = f"{sturdiest['design']} tolerates the most shift, {_words(sturdiest)}, with {name} {shown(sturdiest['nominal'], key)}"
-    if best is sturdiest:
+    quality = f"{name} {shown(sturdiest['nominal'], key)}"
+    said = f"{sturdiest['design']} tolerates the most shift, {_words(sturdiest)}, with {quality}"
+    if best["nominal"][key] == sturdiest["nominal"][key]:
         return f"{said}, which is also the best. {left_out(best)}"
     other = f"{best['design']} has the best {name}, {shown(best['nominal'], key)}, and tolerates {_words(best)}."
     return f"{said}. {other} {left_out(best)}"
@@ -49,22 +50,29 @@ def document(rigs: Sequence[Rig], entries: Sequence[Record]) -> Document:
     for entry in entries:
         trade.plot(_tolerated(entry) / size, entry["nominal"][key], "o", markersize=9, label=entry["design"])
         rows = sorted(entry["rows"], key=lambda row: row["limits"]["shift"])
-        curves.plot([row["limits"]["shift"] / size for row in rows], [row["yield"] for row in rows], marker="o")
+        yield_bars(curves, [row["limits"]["shift"] / size for row in rows], rows)
     trade.set(xlabel=f"Tolerated shift (± {unit})", ylabel=_SCORES[key])
+    trade.margins(0.15)
     trade.set_xlim(left=0)
-    curves.set(xlabel=f"Shift of every plate (± {unit})", ylabel="Yield", ylim=(-0.03, 1.03))
-    curves.yaxis.set_major_formatter(PercentFormatter(1))
+    if key != "fid":
+        trade.yaxis.set_major_formatter(PercentFormatter(1))
+    curves.axhline(WANTED_YIELD, color=INK, linestyle="--", linewidth=1)
+    curves.set_xlabel(f"Shift of every plate (± {unit})")
     figure.legend(trade.lines, [e["design"] for e in entries], loc="outside lower center", ncols=3, frameon=False)
     chart = Chart("quality-against-shift", "A blurry design is tolerant for free, so read the two together.", figure)
     yields = Table(
         f"{entries[0]['rows'][0]['trials']} frozen builds a row, with 95% intervals.",
-        ["Design", "Shift (±)", "A good build", "Yield"],
+        ["Design", "Shift (± limit)", "A good build", "Yield"],
         [[e["design"], row["words"]["shift"], e["pass"], share(row)] for e in entries for row in e["rows"]],
     )
     notes = dict.fromkeys(note for entry in entries for note in footnotes(entry["nominal"]))
     sections = [Section("Quality against tolerated shift", [table(entries), chart, yields, *notes])]
     pictures: list[Block] = [
-        Chart(f"pictures-{number}", rig.built.name, picture_grid([first_pictures(rig.reference.pictures)]))
+        Chart(
+            f"pictures-{number}",
+            rig.built.name,
+            picture_grid([first_pictures(rig.reference.pictures)], pitch=rig.built.spec.optics.pitch),
+        )
         for number, rig in enumerate(rigs, 1)
         if rig.reference.pictures is not None
     ]
@@ -85,4 +93,4 @@ def _tolerated(entry: Record) -> float:
 
 
 def _words(entry: Record) -> str:
-    return "±" + entry["survives"]["words"]["shift"] if _tolerated(entry) else "none"
+    return "±" + spelled("shift", entry["survives"]["words"]["shift"]) if _tolerated(entry) else "none"

@@ -2,64 +2,77 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from optfab import evaluation
 from optfab.design import Design
-from optfab.error_kinds import KINDS
+from optfab.error_kinds import kind_of
 from optfab.reporting.document import Block, Chart
 from optfab.reporting.figures import COLOURS, INK, picture_grid, plots
-from optfab.reporting.verdicts import Record
+from optfab.reporting.verdicts import NAMES, Record, brief, ways
 from optfab.tolerancing.rig import Rig
-from optfab.tolerancing.rules import Rule
+from optfab.tolerancing.rules import Rule, headline
 
-_NAMES = {"ssim": "SSIM against the error-free build", "accuracy": "Accuracy"}
+_NAMES = NAMES | {"ssim": "SSIM against the error-free build"}
+_DASHES = ("-", "--", ":", "-.")
 _PICTURES, _OFFENDERS = 9, 15
 
 
-def brief(words: Mapping[str, str]) -> str:
-    """Magnitudes in few words, for a legend."""
-    return ", ".join(
-        f"{KINDS[error].name} {text.split(' = ')[0 if KINDS[error].sigma else -1]}" for error, text in words.items()
-    )
+def yield_bars(axes: Axes, x: Sequence[float], records: Sequence[Record], **style: Any) -> Any:
+    """Yields with their intervals, on an axis from 0 to 100%."""
+    ranges = abs(np.array([np.subtract(record["yield_interval"], record["yield"]) for record in records]).T)
+    axes.set(ylabel="Yield", ylim=(-0.03, 1.03))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return axes.errorbar(x, [record["yield"] for record in records], ranges, marker="o", capsize=3, **style)
 
 
-def trends(rows: Sequence[Record], metric: str, by_layers: bool) -> list[Block]:
+def trends(summary: Record, rule: Rule) -> list[Block]:
     """Score, yield and FID from row to row: against the number of plates that are off, or against the limits."""
-    with_fid = all(row["fid"] is not None for row in rows)
+    rows, nominal = summary["rows"], summary["nominal"]
+    metric, with_fid = headline(nominal), all(row["fid"] is not None for row in rows)
     figure, panels = plots(1, 2 + with_fid, height=3.6)
-    series: dict[str, list[tuple[int, Record]]] = defaultdict(list)
-    for number, row in enumerate(rows):
-        name = f"{brief(row['words'])} {row['axis'] or ''}" if by_layers else ""
-        series[name].append(((row["layers"] or 0) if by_layers else number, row))
-    for name, points in series.items():
-        x, found = [point[0] for point in points], [point[1] for point in points]
-        means, spreads = ([row[f"{metric}_{which}"] for row in found] for which in ("mean", "std"))
-        panels[0].errorbar(x, means, spreads, marker="o", capsize=3, label=name)
-        ranges = abs(np.array([np.subtract(row["yield_interval"], row["yield"]) for row in found]).T)
-        panels[1].errorbar(x, [row["yield"] for row in found], ranges, marker="o", capsize=3)
+    label, places = _abscissa(rows, summary["distribution"] is None)
+    series: dict[str, list[tuple[float, Record]]] = defaultdict(list)
+    for (name, x), row in zip(places, rows, strict=True):
+        series[name].append((x, row))
+    for number, (name, points) in enumerate(series.items()):
+        x, found = zip(*sorted(points, key=lambda point: point[0]), strict=True)
+        apart = np.add(x, 0.3 * ((number + 0.5) / len(series) - 0.5))  # so that no series hides another
+        style: dict[str, Any] = {"linestyle": _DASHES[number // len(COLOURS) % len(_DASHES)]}
+        means, widths = ([row[f"{metric}_{which}"] for row in found] for which in ("mean", "std"))
+        panels[0].errorbar(apart, means, widths, marker="o", capsize=3, label=name, **style)
+        yield_bars(panels[1], apart.tolist(), found, **style)
         if with_fid:
-            panels[2].plot(x, [row["fid"] for row in found], marker="o")
-    for axes, label in zip(panels, (_NAMES[metric], "Yield", "FID of the median trial"), strict=False):
-        axes.set(ylabel=label, xlabel="Misaligned plates" if by_layers else "")
-        if by_layers:
+            panels[2].plot(apart, [row["fid"] for row in found], marker="o", **style)
+    _score_axis(panels[0].yaxis, metric)
+    for threshold in _thresholds(rule, metric):
+        panels[0].axhline(threshold, color=INK, linestyle="--", linewidth=1, label="pass mark")
+    if with_fid:
+        panels[2].axhline(nominal["fid"], color=INK, linestyle=":", linewidth=1, label="error-free FID")
+        panels[2].set(ylabel="FID of the median trial", ylim=(0, 1.05 * panels[2].get_ylim()[1]))
+    for axes in panels:
+        axes.set_xlabel(label)
+        if all(isinstance(x, int) for _, x in places):
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        elif len(rows) <= 12:
-            axes.set_xticks(range(len(rows)), [brief(row["words"]) for row in rows], rotation=30, ha="right")
-        else:
-            axes.set_xlabel("Row of the table, from 0")
-    panels[1].set_ylim(-0.03, 1.03)
-    panels[1].yaxis.set_major_formatter(PercentFormatter(1))
-    if by_layers:
-        figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    if any(axes.get_legend_handles_labels()[0] for axes in panels):
+        figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     return [Chart("trends", "Bars show one standard deviation of the score, and the yield's 95% interval.", figure)]
 
 
-def spread(samples: Mapping[str, pd.Series], metric: str, rule: Rule) -> Chart:
+def spreads(samples: Mapping[str, pd.DataFrame], rule: Rule) -> list[Block]:
+    """A chart for each score that the rule tests."""
+    metrics = dict.fromkeys(clause.metric for clause in rule.clauses)
+    return [_spread({name: scores[metric] for name, scores in samples.items()}, metric, rule) for metric in metrics]
+
+
+def _spread(samples: Mapping[str, pd.Series], metric: str, rule: Rule) -> Chart:
     """Histograms, and the yield that any other threshold would give."""
     figure, (counts, curve) = plots(1, 2, height=3.4)
     edges = np.histogram_bin_edges(np.concatenate(list(samples.values())), 30)
@@ -67,20 +80,25 @@ def spread(samples: Mapping[str, pd.Series], metric: str, rule: Rule) -> Chart:
         counts.hist(values, edges, alpha=0.6, label=name)
         shares = np.linspace(0, 1, min(len(values), 500) + 1)
         curve.step(np.quantile(values, shares, method="inverted_cdf"), 1 - shares, where="post")
-    for clause in rule.clauses:
-        if clause.metric == metric:
-            counts.axvline(clause.threshold, color=INK, linestyle="--", label="pass mark")
-            curve.axvline(clause.threshold, color=INK, linestyle="--")
-    counts.set(xlabel=_NAMES[metric], ylabel="Builds")
-    curve.set(xlabel=_NAMES[metric], ylabel="Builds at least this good", ylim=(-0.03, 1.03))
+    for threshold in _thresholds(rule, metric):
+        counts.axvline(threshold, color=INK, linestyle="--", linewidth=1, label="pass mark")
+        curve.axvline(threshold, color=INK, linestyle="--", linewidth=1)
+    for axes in (counts, curve):
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        _score_axis(axes.xaxis, metric)
+    counts.set_ylabel("Builds")
+    counts.yaxis.set_major_locator(MaxNLocator(integer=True))
+    curve.set(ylabel="Builds at or above this", ylim=(-0.03, 1.03))
     curve.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(loc="outside lower center", ncols=1 if max(map(len, samples)) > 45 else 2, frameon=False, fontsize=9)
-    return Chart("spread", "The histogram of the trials, and their yield curve.", figure)
+    figure.legend(
+        loc="outside lower center", ncols=max(110 // max(22, *map(len, samples)) - 1, 1), frameon=False, fontsize=9
+    )
+    return Chart(f"spread-{metric}", f"{NAMES[metric]}: the trials' histogram, and their yield curve.", figure)
 
 
 def offenders(sensitivity: Record) -> Chart:
     worst = sensitivity["ranked"][:_OFFENDERS]
-    figure, [axes] = plots(height=1.2 + 0.28 * len(worst))
+    figure, [axes] = plots(height=1.4 + 0.28 * len(worst))
     places = np.arange(len(worst))
     for side, key, colour in ((-0.2, "minus", COLOURS[0]), (0.2, "plus", COLOURS[1])):
         changes = [item[f"change_at_{key}"] for item in worst]
@@ -88,12 +106,19 @@ def offenders(sensitivity: Record) -> Chart:
 
     def name(item: Record) -> str:
         where = [f"{part} {item[part]}" for part in ("plate", "mask") if item[part]]
-        return ", ".join([*where, f"{item['error']} {item['axis'] or ''}".strip(), item["words"].split(" = ")[-1]])
+        return ", ".join(
+            [
+                *where,
+                f"{item['error']} {item['axis'] or ''}".strip(),
+                ways(kind_of(item["error"]).key, item["words"])[0],
+            ]
+        )
 
     axes.set_yticks(places, map(name, worst))
     axes.invert_yaxis()
-    axes.set_xlabel(f"Change in {sensitivity['metric']}")
-    axes.legend(frameon=False, fontsize=9)
+    _score_axis(axes.xaxis, sensitivity["metric"])
+    axes.set_xlabel(f"{NAMES[sensitivity['metric']]}, less the error-free build's")
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     caption = f"The worst {len(worst)} of {len(sensitivity['ranked'])} single errors, each alone at its limit."
     return Chart("offenders", caption, figure)
 
@@ -104,11 +129,16 @@ def side_by_side(rig: Rig, builds: Mapping[str, Design], name: str, caption: str
     if rig.probe.classes:
         figure, panels = plots(1, len(seen), height=3.2)
         for axes, label, counts in zip(panels, builds, map(evaluation.confusion, seen), strict=True):
-            axes.imshow(counts / counts.sum(1, keepdim=True).clamp_min(1), cmap="Blues", vmin=0, vmax=1)
+            shares = counts / counts.sum(1, keepdim=True).clamp_min(1)
+            image = axes.imshow(shares.numpy(), cmap="Blues", vmin=0, vmax=1)
             axes.grid(False)
             axes.set_title(f"{label.replace(chr(10), ' ')}: {counts.trace() / counts.sum():.1%}", fontsize=10)
-            axes.set(xlabel="Named class, by number", ylabel="True class, by number")
-        return Chart(name, f"{caption} Darker squares hold more of a true class's inputs.".strip(), figure)
+            axes.set(xlabel="Named class", ylabel="True class")
+            if len(classes := [text[:12] for text in rig.probe.classes]) <= 26:
+                axes.set_xticks(range(len(classes)), classes, rotation=90 * (max(map(len, classes)) > 4))
+                axes.set_yticks(range(len(classes)), classes)
+        figure.colorbar(image, ax=panels, label="Share of the true class", format=PercentFormatter(1), shrink=0.7)
+        return Chart(name, f"{caption} Confusion matrices, with each build's accuracy.".strip(), figure)
     pictures = [first_pictures(observation.pictures) for observation in seen]
     figure = picture_grid(pictures, list(builds), pitch=rig.built.spec.optics.pitch)
     return Chart(name, f"{caption} Each picture is scaled to its own peak.".strip(), figure)
@@ -117,3 +147,29 @@ def side_by_side(rig: Rig, builds: Mapping[str, Design], name: str, caption: str
 def first_pictures(pictures: torch.Tensor | None) -> list[np.ndarray]:
     assert pictures is not None
     return list(pictures[:_PICTURES].cpu().numpy())
+
+
+def _abscissa(rows: Sequence[Record], by_layers: bool) -> tuple[str, list[tuple[str, float]]]:
+    """The axis's label, and each row's series and place: its plates, the one limit that varies, or its number."""
+    if by_layers and all(row["layers"] for row in rows):
+        return "Misaligned plates", [(f"{brief(row['words'])} {row['axis'] or ''}", row["layers"]) for row in rows]
+    varied = [] if by_layers else [e for e in rows[0]["limits"] if len({row["limits"][e] for row in rows}) > 1]
+    if len(varied) != 1:
+        return "Row with errors in the table", [("", number) for number in range(1, len(rows) + 1)]
+    [error], kind = varied, kind_of(varied[0])
+    widest = max(rows, key=lambda row: row["limits"][error])
+    words = ways(error, widest["words"][error])[0]
+    unit = words.lstrip("0123456789.e+-")
+    scale = float(words.removesuffix(unit)) / widest["limits"][error]
+    label = f"{kind.name.capitalize()} ({'σ,' if kind.sigma else '±'} {unit.strip() or 'limit'})"
+    return label, [("", row["limits"][error] * scale) for row in rows]
+
+
+def _thresholds(rule: Rule, metric: str) -> list[float]:
+    return [clause.threshold for clause in rule.clauses if clause.metric == metric]
+
+
+def _score_axis(axis: Axis, metric: str) -> None:
+    axis.set_label_text(_NAMES[metric])
+    if metric in ("accuracy", "efficiency"):
+        axis.set_major_formatter(PercentFormatter(1))

@@ -1,6 +1,7 @@
 """The phrases that tolerance, budget and comparison reports share."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from optfab.error_kinds import KINDS
@@ -10,11 +11,24 @@ from optfab.spec import Spec
 
 Record = Mapping[str, Any]
 
-DRAWS = {
+NAMES = {"ssim": "SSIM", "accuracy": "Accuracy", "pcc": "PCC", "efficiency": "Efficiency"}
+NAMES |= {"fid": "FID", "ssim_paper": "Paper SSIM"}
+_UNEVEN = "up to "
+_DRAWS = {
     "normal": "normal, with the limit at 2σ and cut off there",
     "uniform": "uniform within the limit",
     "limits": "at the limit, with either sign",
 }
+
+
+def score(metric: str, value: float) -> str:
+    if metric == "efficiency":
+        return f"{100 * value:.3g}%"
+    return format(value, {"accuracy": ".2%", "fid": ".1f"}.get(metric, ".3f"))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(parts: Sequence[str]) -> str:
@@ -22,23 +36,47 @@ def listed(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
+def ways(error: str, words: str) -> tuple[str, list[str]]:
+    """A magnitude in the unit that a technician would set it in, and its other spellings."""
+    others = words.removeprefix(_UNEVEN).split(" = ")
+    return others.pop(0 if KINDS[error].quantity in ("phase", "signal") else -1), others
+
+
+def spelled(error: str, words: str) -> str:
+    """`775 nm (0.5% = 1 px)`."""
+    first, others = ways(error, words)
+    return f"{first} ({' = '.join(others)})" if others else first
+
+
+def signed(error: str, words: str, text: str) -> str:
+    """`text` as a ± limit or a σ, and marked if the plates' `words` say that they differ."""
+    return f"{_UNEVEN * words.startswith(_UNEVEN)}{'σ ' if KINDS[error].sigma else '±'}{text}"
+
+
 def within(words: Mapping[str, str]) -> str:
     """Limits as a technician would read them: `±775 nm (0.5% = 1 px) sideways and ±2 mrad in tilt`."""
-    parts = []
-    for error, text in words.items():
-        kind, ways = KINDS[error], text.removeprefix("up to ").split(" = ")
-        first = ways.pop(0 if kind.sigma else -1)
-        others = f" ({' = '.join(ways)})" if ways else ""
-        parts.append(
-            f"{'up to ' * text.startswith('up to ')}{'σ ' if kind.sigma else '±'}{first}{others} {kind.phrase}"
-        )
-    return listed(parts)
+    return listed([f"{signed(e, text, spelled(e, text))} {KINDS[e].phrase}" for e, text in words.items()])
+
+
+def brief(words: Mapping[str, str]) -> str:
+    """Magnitudes in few words: `shift ±775 nm, tilt ±2 mrad`."""
+    return ", ".join(f"{KINDS[e].name} {signed(e, text, ways(e, text)[0])}" for e, text in words.items())
+
+
+def of_plates(words: Mapping[str, str], phrase: str) -> str:
+    """`phrase`, unless no error belongs to a plate."""
+    return phrase * any(KINDS[error].per_plate for error in words)
 
 
 def share(record: Record, suffix: str = "") -> str:
-    """A yield, never without its interval: `92% (87–95%)`."""
+    """A yield, never without its interval: `92% (85–96%)`. One failure in many trials still shows."""
     low, high = record[f"yield_interval{suffix}"]
-    return f"{100 * record[f'yield{suffix}']:.3g}% ({100 * low:.3g}–{100 * high:.3g}%)"
+    scale = 100 * 10 ** max(len(str(record["trials"] - 1)) - 2, 0)
+
+    def percent(value: float, rounding: Callable[[float], int]) -> str:
+        return f"{rounding(value * scale) * 100 / scale:g}"
+
+    return f"{percent(record[f'yield{suffix}'], round)}% ({percent(low, math.floor)}–{percent(high, math.ceil)}%)"
 
 
 def quality(nominal: Record) -> str:
@@ -48,8 +86,15 @@ def quality(nominal: Record) -> str:
         names["pcc"] = "PCC"
     parts = [f"{name} {shown(nominal, key)}" for key, name in names.items() if nominal.get(key) is not None]
     if "neighbours" in nominal:
-        parts.append(f"{nominal['neighbours']} different nearest test images in {nominal['inputs']} pictures")
-    return f"The error-free build has {listed(parts)}."
+        parts.append(
+            f"{nominal['neighbours']} different nearest test images in {counted(nominal['inputs'], 'picture')}"
+        )
+    copies = (
+        f"; {shown(nominal, 'near_copies')} of them are near-copies of training images"
+        if nominal.get("near_copies")
+        else ""
+    )
+    return f"The error-free build has {listed(parts)}{copies}."
 
 
 def left_out(summary: Record) -> str:
@@ -59,7 +104,7 @@ def left_out(summary: Record) -> str:
 
 def nominal_section(summary: Record, spec: Spec) -> Section:
     nominal = summary["nominal"]
-    caption = f"As built at {summary['levels']} levels, with no errors, on {nominal['inputs']:,} fixed inputs."
+    caption = f"As built at {summary['levels']} levels, with no errors, on {counted(nominal['inputs'], 'fixed input')}."
     blocks: list[Block] = [score_table(nominal, caption), *caveats(nominal, spec), *footnotes(nominal)]
     return Section("The error-free build", blocks)
 
@@ -67,15 +112,13 @@ def nominal_section(summary: Record, spec: Spec) -> Section:
 def method(summary: Record) -> str:
     """What was studied, and what a good build is."""
     fixes = summary["compensators"]
-    state = (
-        f"Each build is adjusted ({', '.join(fixes)}) on inputs apart from those scored"
-        if fixes
-        else "The design is frozen"
-    )
-    draws = f" Draws are {DRAWS[summary['distribution']]}, on each axis." if summary.get("distribution") else ""
+    apart = " on inputs apart from those scored" * (summary["family"] != "masks")  # masks have only their source
+    state = f"Each build is adjusted ({', '.join(fixes)}){apart}" if fixes else "The design is frozen"
+    draws = f" Draws are {_DRAWS[summary['distribution']]}, on each axis." if summary.get("distribution") else ""
     common = " Its units share one device, and so one set of errors." if len(summary["stacks"]) > 1 else ""
+    stacks, samples = listed([repr(name) for name in summary["stacks"]]), summary["oversample"]
     return (
-        f"Errors fall on the stack {listed(summary['stacks'])}, as built, with oversampling {summary['oversample']}."
-        f"{common} {state}.{draws} A good build has {summary['pass']}. A yield's range is its exact 95% confidence "
-        "interval."
+        f"Errors fall on the stack {stacks}, as built at {summary['levels']} levels and simulated at {samples} × "
+        f"{samples} samples a pixel.{common} {state}.{draws} A yield's range is its exact 95% "
+        "confidence interval."
     )

@@ -1,5 +1,6 @@
-"""Run a study, and gather what its report shows."""
+"""What a study's report shows, gathered from its trials."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +9,13 @@ import pandas as pd
 from optfab import evaluation
 from optfab.error_kinds import KINDS
 from optfab.spec.magnitudes import Limits, spell
-from optfab.tolerancing.budget import Search, equal_shares, round_down, widest_scale
 from optfab.tolerancing.rig import Rig
 from optfab.tolerancing.rules import Rule
+from optfab.tolerancing.search import START, Search, rounded, scale_for_loss, widest_scale
 from optfab.tolerancing.studies import Study, statistics
 from optfab.tolerancing.sweep import Sweep
 
 WANTED_YIELD = 0.9
-_SURVIVAL_TRIALS = 40
 
 
 @dataclass(frozen=True)
@@ -29,18 +29,22 @@ class Findings:
     summary: dict[str, Any]
 
 
-def basis(rig: Rig, rule: Rule, errors: list[str], fid: bool) -> dict[str, Any]:
+def basis(sweep: Sweep, rule: Rule, errors: Sequence[str], fid: bool) -> dict[str, Any]:
     """What every study states: the design's own quality, the rule, and the errors left out."""
-    spec = rig.built.spec
+    rig, spec = sweep.rig, sweep.rig.built.spec
+    sweep.progress("scoring the error-free build", 0, 1)
+    nominal = evaluation.evaluate(rig.built, rig.ideal, rig.probe, fid=fid)
+    sweep.progress("scoring the error-free build", 1, 1)
     return {
         "design": rig.built.name,
+        "family": spec.family,
         "stacks": rig.stacks,
         "levels": spec.staircase.count,
         "oversample": spec.optics.oversample,
         "pass": str(rule),
         "compensators": rig.tuning.names if rig.tuning else (),
         "errors_left_out": [kind.name for key, kind in KINDS.items() if key not in errors],
-        "nominal": evaluation.evaluate(rig.built, rig.ideal, rig.probe, fid=fid),
+        "nominal": nominal,
     }
 
 
@@ -50,27 +54,39 @@ def summarise(sweep: Sweep, study: Study, rule: Rule, scores: pd.DataFrame, fid:
     for number, row in enumerate(study.rows):
         found = statistics(scores[number * study.trials :][: study.trials], rule)
         record = {**study.label(row), "fid": None, "ssim_paper": None, **found}
-        if rig.with_fid:
-            record |= scores.loc[found["median_trial"], ["fid", "ssim_paper"]].to_dict()
-        elif evaluation.has_realism(rig.built, rig.probe):
+        if evaluation.has_realism(rig.built, rig.probe):
             median = rig.assemble(study.build(row, found["median_trial"] % study.trials))
-            record |= evaluation.realism(median, rig.probe, fid=fid)
+            record |= evaluation.realism(median, rig.probe, fid=fid and not rig.with_fid)
+            if rig.with_fid:
+                record["fid"] = scores["fid"][found["median_trial"]]
             sweep.progress("scoring median trials", number + 1, len(study.rows))
         records.append(record | {key: found[key] + 1 for key in ("median_trial", "worst_trial")})
     return records
 
 
-def survivable(search: Search, failing: Limits) -> dict[str, Any]:
-    """Roughly the widest limits, in the proportions of the `failing` ones, that the wanted share of builds passes."""
-    rig = search.sweep.rig
-    if not search.rule.passes(pd.DataFrame([rig.nominal]))[0]:
+def weakest(rows: Sequence[Mapping[str, Any]], metric: str) -> int:
+    """The row of the lowest yield, and then of the lowest score; of those that no build passes, the first."""
+    return min(range(len(rows)), key=lambda n: (rows[n]["yield"], rows[n]["yield"] and rows[n][f"{metric}_mean"]))
+
+
+def mildest_failing(rows: Sequence[Mapping[str, Any]], metric: str) -> int | None:
+    """The best of the rows that fall short of the wanted yield."""
+    failing = (number for number, row in enumerate(rows) if row["yield"] < WANTED_YIELD)
+    return max(failing, key=lambda n: (rows[n]["yield"], rows[n][f"{metric}_mean"]), default=None)
+
+
+def survivable(search: Search, limits: Limits, trials: int, failed: bool) -> dict[str, Any]:
+    """Roughly the widest limits, in the proportions of these, at which the wanted share of builds passes.
+
+    They stay narrower than limits that have `failed`. Empty if none is narrow enough.
+    """
+    if not search.rule.accepts(search.sweep.rig.nominal):
         return {}
-    sizes = {error: float(values.max()) for error, values in failing.items() if values.any()}
-    if len(sizes) == 1:
-        sizes = equal_shares(search, list(sizes))
-    scale, _ = widest_scale(search, sizes, WANTED_YIELD, _SURVIVAL_TRIALS)
-    found = {error: round_down(size * scale) for error, size in sizes.items()}
-    return {"trials": _SURVIVAL_TRIALS, **quoted(rig, search.limits(found))}
+    trials, largest = min(max(trials, 20), 100), 1 if failed else search.largest_scale(limits)
+    start = scale_for_loss(search, "sizing limits", limits, START, largest)
+    scale, _ = widest_scale(search, limits, WANTED_YIELD, trials, start, largest)
+    found = rounded(search.scaled(limits, min(scale, 0.95) if failed else scale))
+    return {"trials": trials, **quoted(search.sweep.rig, found)} if scale else {}
 
 
 def quoted(rig: Rig, limits: Limits) -> dict[str, Any]:

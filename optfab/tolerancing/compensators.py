@@ -19,16 +19,20 @@ from optfab.problems import UserError, unknown
 from optfab.spec.magnitudes import Values
 from optfab.training import loop
 
-_MOST_INPUTS = 256
+_MOST_INPUTS = 64  # for a search that simulates them at every step
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The compensators to use, and the inputs that they are tuned on. `stage` is what retraining runs."""
+    """The compensators to use, and the inputs that they are tuned on: a few in `probe`, and all in `every`.
+
+    `stage` is what retraining runs.
+    """
 
     names: tuple[str, ...]
     ideal: Design
     stacks: tuple[str, ...]
+    every: Probe
     probe: Probe
     reference: Observation
     stage: Stage | None
@@ -38,12 +42,13 @@ class Tuning:
         seen = evaluation.observe(design, self.probe)
         if seen.signals is None:
             return 1 - evaluation.trial_scores(seen, self.reference)["ssim"]
-        return self.confusion(seen.signals)
+        return self.confusion(seen)
 
-    def confusion(self, signals: Tensor) -> float:
-        assert self.reference.labels is not None
+    def confusion(self, seen: Observation, gains: Tensor | float = 1) -> float:
+        assert seen.signals is not None and seen.labels is not None
+        signals = seen.signals.double() * gains
         shares = signals / (signals.sum(1, keepdim=True) + 1e-12)
-        return cross_entropy(shares / self.ideal.spec.training.temperature, self.reference.labels).item()
+        return cross_entropy(shares / self.ideal.spec.training.temperature, seen.labels).item()
 
     def adjusted(self, design: Design, **changes: object) -> Design:
         for stack in self.stacks:
@@ -66,7 +71,7 @@ def _retrain(tuning: Tuning, flawed: Design, build: Build) -> Design:
 def _camera(tuning: Tuning, flawed: Design, build: Build) -> Design:
     """Move the camera, or the detectors, sideways."""
     shifts = build.values.get("shift", np.zeros((1, 1, 2)))[:, 0]
-    step = max(flawed.spec.optics.pitch, float(abs(shifts).max()) / 2)
+    step = np.copysign(max(flawed.spec.optics.pitch / 2, float(abs(shifts).max()) / 2), shifts.mean(0))
     return _best(tuning, 2, lambda move: tuning.adjusted(flawed, camera_offset=tuple((move * step).tolist())))
 
 
@@ -78,15 +83,12 @@ def _refocus(tuning: Tuning, flawed: Design, build: Build) -> Design:
 
 def _gains(tuning: Tuning, flawed: Design, build: Build) -> Design:
     """Give each detector a gain of its own, held near 1 so that a few inputs can't pull it far."""
-    signals = evaluation.observe(flawed, tuning.probe).signals
-    assert signals is not None
+    seen = evaluation.observe(flawed, tuning.every)
 
     def cost(logs: Values) -> float:
-        return (
-            tuning.confusion(signals.double() * signals.new_tensor(logs, dtype=torch.float64).exp()) + logs @ logs / 10
-        )
+        return tuning.confusion(seen, torch.tensor(logs, device=flawed.device).exp()) + logs @ logs / 50
 
-    return tuning.adjusted(flawed, gains=np.exp(minimize(cost, np.zeros(signals.shape[1])).x))
+    return tuning.adjusted(flawed, gains=np.exp(minimize(cost, np.zeros(len(tuning.every.classes))).x))
 
 
 COMPENSATORS: dict[str, Callable[[Tuning, Design, Build], Design]] = {  # in the order that they are used
@@ -103,21 +105,21 @@ def compensate(tuning: Tuning, flawed: Design, build: Build) -> Design:
     return flawed
 
 
-def tuning_for(ideal: Design, stack: str | None, names: Sequence[str], retrain_steps: int) -> Tuning:
+def tuning_for(ideal: Design, stack: str | None, names: str | Sequence[str], retrain_steps: int) -> Tuning:
     """Prepare these compensators, or say why one doesn't suit the design."""
-    wanted = [name.strip().lower() for name in names]
+    wanted = [name.strip().lower() for name in (names.split(",") if isinstance(names, str) else names)]
     for name in wanted:
         if name not in COMPENSATORS:
             raise unknown("compensator", name, COMPENSATORS)
     built, stacks = quantize(ideal), evaluation.studied(ideal, stack)
-    probe = evaluation.fixed_inputs(built, stack=stack, purpose="tune")
+    probe = every = evaluation.fixed_inputs(built, stack=stack, purpose="tune")
     if probe.count > _MOST_INPUTS:
         probe = evaluation.fixed_inputs(built, _MOST_INPUTS, stack=stack, purpose="tune")
     if "gains" in wanted and not probe.classes:
         raise UserError("Only a classifier or a discriminator has detector gains. Leave 'gains' out of --compensate.")
     stage = _retraining(ideal, stacks, retrain_steps) if "retrain" in wanted else None
     ordered = tuple(name for name in COMPENSATORS if name in wanted)
-    return Tuning(ordered, ideal, stacks, probe, evaluation.observe(built, probe), stage)
+    return Tuning(ordered, ideal, stacks, every, probe, evaluation.observe(built, probe), stage)
 
 
 def _retraining(ideal: Design, stacks: tuple[str, ...], steps: int) -> Stage:

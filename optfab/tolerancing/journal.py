@@ -13,14 +13,15 @@ from typing import TextIO
 from optfab.design import Design
 from optfab.error_kinds import KINDS
 from optfab.errors import Build
+from optfab.problems import UserError
 from optfab.tolerancing.rig import Rig
 
 _REMEMBERED = 4096  # trials of this run kept in memory, for builds that come up again
 
 
 def fingerprint(design: Design) -> str:
-    """Changes whenever the design's numbers do."""
-    digest = hashlib.sha256()
+    """Changes whenever the design's numbers or spec do."""
+    digest = hashlib.sha256(design.spec.model_dump_json(exclude_defaults=True).encode())
     for name, values in sorted({**design.phases, **design.weights}.items()):
         digest.update(name.encode() + values.cpu().numpy().tobytes())
     return digest.hexdigest()
@@ -50,15 +51,7 @@ def opened(rig: Rig, folder: Path, resume: bool) -> Iterator[Journal]:
     """The journal of this rig, in `folder`. It is removed if the block ends without an exception."""
     tuning = rig.tuning and (rig.tuning.names, rig.tuning.stage and rig.tuning.stage.steps)
     nominal = {name: round(value, 5) for name, value in rig.nominal.items()}  # these show a change of data
-    facts = (
-        version("optfab"),
-        fingerprint(rig.ideal),
-        rig.ideal.spec,
-        rig.stacks,
-        rig.probe.count,
-        tuning,
-        nominal,
-    )
+    facts = version("optfab"), fingerprint(rig.ideal), rig.stacks, rig.probe.count, tuning, nominal
     path = folder / f".trials-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}.jsonl"
     known = {}
     if resume and path.exists():
@@ -67,11 +60,16 @@ def opened(rig: Rig, folder: Path, resume: bool) -> Iterator[Journal]:
                 with suppress(ValueError, TypeError):
                     name, scores = json.loads(line)
                     known[name] = dict(scores)
+    if known:
         logging.getLogger(__name__).info("Resuming: %d trials of an interrupted run are kept.", len(known))
     folder.mkdir(parents=True, exist_ok=True)
-    with path.open("a", encoding="utf-8") as file:
-        try:
+    try:
+        with path.open("a", encoding="utf-8") as file:
             yield Journal(known, file)
-        except KeyboardInterrupt:
-            raise KeyboardInterrupt("The finished trials are kept: run the same command again to go on.") from None
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("The finished trials are kept: run the same command again to go on.") from None
+    except UserError:
+        if path.exists() and not path.stat().st_size:
+            path.unlink()
+        raise
     path.unlink(missing_ok=True)

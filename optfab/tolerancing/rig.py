@@ -8,8 +8,8 @@ from optfab.design import Design
 from optfab.errors import Build, perturb, ready_for
 from optfab.families.base import Observation, Probe
 from optfab.levels import quantize
-from optfab.problems import UserError
 from optfab.tolerancing.compensators import Tuning, compensate, tuning_for
+from optfab.tolerancing.rules import REALISM
 
 BEFORE = "_before"  # ends the names of scores taken before the compensators
 
@@ -34,12 +34,11 @@ class Rig:
 
     def scores(self, design: Design) -> dict[str, float]:
         scores = evaluation.trial_scores(evaluation.observe(design, self.probe), self.reference)
-        if self.with_fid:
-            realism = evaluation.realism(design, self.probe)
-            if realism.get("fid") is None:
-                raise UserError(f"--fid all can't be met. {realism.get('fid_note', 'Only generators have a FID.')}")
-            scores |= realism
-        return scores
+        return scores | evaluation.realism(design, self.probe) if self.with_fid else scores
+
+    def without_fid(self) -> "Rig":
+        nominal = {name: value for name, value in self.nominal.items() if name not in REALISM}
+        return replace(self, nominal=nominal, with_fid=False)
 
     def trial(self, build: Build) -> dict[str, float]:
         scores = self.scores(self.assemble(build))
@@ -59,10 +58,13 @@ def set_up(
     retrain_steps: int = 100,
     with_fid: bool = False,
 ) -> Rig:
-    """A rig for studying these errors on the design as built."""
+    """A rig for studying these errors on the design as built. It takes FID only where that can be had."""
     ideal = ready_for(design, errors)
     built, stacks = quantize(ideal), evaluation.studied(design, stack)
     probe = evaluation.fixed_inputs(built, inputs, stack=stack)
     tuning = tuning_for(ideal, stack, compensators, retrain_steps) if compensators else None
-    rig = Rig(ideal, built, stacks, probe, evaluation.observe(built, probe), {}, tuning, with_fid)
-    return replace(rig, nominal=rig.scores(built))
+    reference = evaluation.observe(built, probe)
+    nominal = evaluation.trial_scores(reference, reference)
+    realism = evaluation.realism(built, probe) if with_fid else {}
+    with_fid = realism.get("fid") is not None
+    return Rig(ideal, built, stacks, probe, reference, nominal | realism if with_fid else nominal, tuning, with_fid)

@@ -13,6 +13,7 @@ from optfab.problems import UserError, unknown
 
 _CLAUSE = re.compile(r"([a-z_]+)\s*(>=|<=|>|<)\s*(.+)")
 _RELATIVE = re.compile(r"(?:(.+?)\s*[*x×]\s*)?nominal(?:\s*([-+])\s*(.+))?")
+REALISM = ("fid", "ssim_paper")  # the scores that are slow to take
 _EXAMPLE = 'Write it like "ssim>=0.8, efficiency>=0.5*nominal" or "accuracy>=nominal-0.02".'
 
 
@@ -37,6 +38,10 @@ class Rule:
     def passes(self, scores: pd.DataFrame, suffix: str = "") -> NDArray[np.bool_]:
         """Which trials are good builds."""
         return np.logical_and.reduce([c.holds(scores[c.metric + suffix].to_numpy(float)) for c in self.clauses])
+
+    def accepts(self, scores: Mapping[str, float]) -> bool:
+        """Whether one build is good."""
+        return bool(self.passes(pd.DataFrame([scores]))[0])
 
     def loss(self, scores: pd.DataFrame) -> NDArray[np.float64]:
         """How much of the room between the error-free build and failing each trial uses; above 1 it fails."""
@@ -67,8 +72,11 @@ def _clause(text: str, nominal: Mapping[str, float]) -> Clause:
         raise UserError(f"--pass: '{text[:60]}' is not a comparison. {_EXAMPLE}")
     metric, sense, bound = match.groups()
     if metric not in nominal:
-        if metric in ("fid", "ssim_paper"):
-            raise UserError(f"--pass: {metric} is taken on every trial only with --fid all, and for generators.")
+        if metric in REALISM:
+            raise UserError(
+                f"--pass: {metric} is taken on every trial only by `optfab tolerance --fid all`, for a generator, "
+                "and where FID is available."
+            )
         raise unknown("metric in --pass", metric, nominal)
     try:
         if relative := _RELATIVE.fullmatch(bound):

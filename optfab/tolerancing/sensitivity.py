@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 
 from optfab.error_kinds import KINDS
-from optfab.errors import Build, flawless
+from optfab.errors import DISTRIBUTIONS, Build, flawless
 from optfab.spec.magnitudes import Limits, describe
 from optfab.tolerancing.rules import headline
 from optfab.tolerancing.sweep import Sweep
 
 
-def sensitivity(sweep: Sweep, limits: Limits, seed: int) -> dict[str, Any]:
-    """The change in the headline metric from each single error, worst first, and the root-sum-square estimate.
+def sensitivity(sweep: Sweep, limits: Limits, seed: int, distribution: str) -> dict[str, Any]:
+    """The change Δ in the headline metric from each single error, worst first, and two estimates from them.
 
-    The estimate is the error-free score less √Σ (Δ₊² + Δ₋²) / 2.
+    `root_sum_square` is the error-free score less √Σ (Δ₊² + Δ₋²) / 2. `quadratic_mean` is the mean build's score if
+    each cost grows as the square of its error: the error-free score plus Σ ⟨(draw / limit)²⟩ (Δ₊ + Δ₋) / 2.
     """
+    mean_square = float((DISTRIBUTIONS[distribution]((np.arange(1000) + 0.5) / 1000) ** 2).mean())
     rig, spec = sweep.rig, sweep.rig.built.spec
-    metric, items, builds = headline(rig.nominal), [], []
+    metric, items, builds, weights = headline(rig.nominal), [], [], []
     for error, zeros in flawless(spec, limits).items():
         kind = KINDS[error]
         for plate, part, axis in np.ndindex(zeros.shape):
@@ -28,6 +30,7 @@ def sensitivity(sweep: Sweep, limits: Limits, seed: int) -> dict[str, Any]:
                 values = zeros.copy()
                 values[plate, part, axis] = sign * size
                 builds.append(Build({error: values}, (seed,)))
+            weights.append(1 if kind.sigma else mean_square)
             items.append(
                 {
                     "error": kind.name,
@@ -44,5 +47,9 @@ def sensitivity(sweep: Sweep, limits: Limits, seed: int) -> dict[str, Any]:
     for item, (low, high) in zip(items, changes, strict=True):
         item |= {"change_at_minus": low, "change_at_plus": high}
     ranked = [items[number] for number in changes.min(1).argsort(kind="stable")]
-    estimate = rig.nominal[metric] - math.sqrt((changes**2).mean(1).sum())
-    return {"metric": metric, "ranked": ranked, "root_sum_square": estimate}
+    return {
+        "metric": metric,
+        "ranked": ranked,
+        "root_sum_square": rig.nominal[metric] - math.sqrt((changes**2).mean(1).sum()),
+        "quadratic_mean": rig.nominal[metric] + changes.mean(1) @ weights,
+    }

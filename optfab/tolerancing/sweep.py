@@ -4,6 +4,7 @@ import logging
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
@@ -87,6 +88,7 @@ def _cluster(rig: Rig, address: str) -> Iterator[Runner]:
     try:
         import cloudpickle
         from distributed import Client, KilledWorker, as_completed
+        from distributed.comm import CommClosedError
     except ImportError:
         raise UserError('--scheduler needs Dask. Install optfab with its extra: pip install ".[cluster]".') from None
     try:
@@ -101,11 +103,15 @@ def _cluster(rig: Rig, address: str) -> Iterator[Runner]:
         shared = client.submit(cloudpickle.loads, cloudpickle.dumps(rig), pure=False)
 
         def run(builds: Sequence[Build]) -> Iterator[tuple[int, Scores]]:
-            futures = {client.submit(Rig.trial, shared, build, pure=False): n for n, build in enumerate(builds)}
             try:
+                futures = {client.submit(Rig.trial, shared, build, pure=False): n for n, build in enumerate(builds)}
                 for future in as_completed(futures, loop=client.loop):
                     yield futures[future], future.result()
             except (KilledWorker, ModuleNotFoundError) as error:
                 raise UserError(f"The workers can't run a trial: {error}. Each needs optfab, and memory.") from None
+            except (CancelledError, CommClosedError):
+                raise UserError(
+                    f"The scheduler at {address} has gone. The finished trials are kept: start it, and run again."
+                ) from None
 
         yield run

@@ -1,6 +1,23 @@
-import pytest
+import json
 
+import pytest
+from click.testing import CliRunner
+
+from optfab.cli import main
 from optfab.design import save
+
+
+@pytest.fixture
+def optfab():
+    """Runs a command line, and gives its JSON object or else all that it printed."""
+
+    def run(line, *more, status=0):
+        arguments = [*line.split(), *map(str, more)]
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return json.loads(result.stdout) if "--json" in arguments else result.output
+
+    return run
 
 
 @pytest.fixture

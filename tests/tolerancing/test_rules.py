@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from optfab.problems import UserError
+from optfab.reporting.verdicts import share
 from optfab.tolerancing.rules import parse_rule
 from optfab.tolerancing.studies import yield_of
 
@@ -51,19 +52,22 @@ def test_a_bad_rule_is_explained(text, cause):
         parse_rule(text, PICTURES)
 
 
-@settings(max_examples=300)
-@given(
-    st.lists(
-        st.sampled_from(["ssim", ">=", "<", "nominal", "*", "-", "0.8", ",", " and ", "%", "e999"])
-        | st.text(max_size=2)
-    )
-)
-def test_any_text_is_a_rule_or_refused(parts):
+PIECES = st.sampled_from(["ssim", ">=", "<", "nominal", "*", "-", "0.8", "1e308", ",", " and ", "%", "e999"])
+
+
+@settings(max_examples=200)
+@given(st.sampled_from(["", "ssim>=", "efficiency<"]), st.lists(PIECES | st.text(max_size=2), max_size=6))
+def test_any_text_is_a_rule_or_refused(start, parts):
     with suppress(UserError):
-        assert all(np.isfinite(clause.threshold) for clause in parse_rule("".join(parts), PICTURES).clauses)
+        assert all(np.isfinite(clause.threshold) for clause in parse_rule(start + "".join(parts), PICTURES).clauses)
+
+
+def test_one_failure_is_never_rounded_away():
+    assert share(yield_of(np.arange(100) > 0)) == "99% (94–100%)"
+    assert share(yield_of(np.arange(10_000) > 0)) == "99.99% (99.94–100%)"
 
 
 @given(st.integers(1, 300), st.floats(0, 1))
-def test_the_interval_is_scipys_exact_one(count, share):
-    passed = np.arange(count) < share * count
+def test_the_interval_is_scipys_exact_one(count, good):
+    passed = np.arange(count) < good * count
     assert yield_of(passed)["yield_interval"] == pytest.approx(binomtest(passed.sum(), count).proportion_ci(), abs=1e-8)

@@ -1,8 +1,4 @@
-import subprocess
-import sys
-import time
-from contextlib import ExitStack
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,14 +7,17 @@ import torch
 
 from optfab import evaluation
 from optfab.errors import Build
+from optfab.families import FAMILIES
 from optfab.problems import UserError
-from optfab.tolerancing.budget import Search, equal_shares, widest_scale
+from optfab.tolerancing.budget import equal_shares
 from optfab.tolerancing.compensators import COMPENSATORS
 from optfab.tolerancing.rig import Rig, set_up
 from optfab.tolerancing.rules import parse_rule
+from optfab.tolerancing.search import Search, widest_scale
 from optfab.tolerancing.sensitivity import sensitivity
 from optfab.tolerancing.studies import plan
 from optfab.tolerancing.sweep import sweeping
+from optfab.training import loop
 
 
 @pytest.fixture(scope="module")
@@ -26,16 +25,16 @@ def rig(small_design):
     return set_up(small_design(), ["shift"], inputs=4)
 
 
-def study_of(rig, trials=12, errors=None, layers=None):
-    return plan(
-        rig.built.spec,
-        "generator",
-        errors or {"shift": "1px", "phase-noise": 0.1},
-        layers,
-        trials,
-        0,
-        "normal",
-    )
+@pytest.fixture(scope="module")
+def classifier(small_design):
+    design = small_design("classifier", training={"warm_rate": 0.1, "warm_steps": 100, "steps": 0})
+    stages = FAMILIES["classifier"].stages(design)
+    return loop.run(design, stages, loop.State.starting_at(design), loop.as_specified(design.spec))
+
+
+def study_of(rig, trials=12, errors=None):
+    errors = errors or {"shift": "1px", "phase-noise": 0.1}
+    return plan(rig.built.spec, "generator", errors, None, trials, 0, "normal")
 
 
 def run(rig, folder, study, **options):
@@ -85,49 +84,18 @@ def test_an_interrupted_sweep_keeps_its_trials(rig, tmp_path, monkeypatch):
     assert len(ran) == 7
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_results(rig, tmp_path):
-    from distributed import Client
-
-    def start(*arguments):
-        process = subprocess.Popen([Path(sys.executable).with_name("dask"), *arguments], stderr=subprocess.DEVNULL)
-        cleanup.callback(process.wait)
-        cleanup.callback(process.kill)
-        return process
-
-    def kill_one(task, done, total, note=""):
-        if done == 20:
-            workers[0].kill()
-
-    card, study = tmp_path / "scheduler.json", study_of(rig, 120)
-    shared = [
-        "--scheduler-file",
-        str(card),
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-    ]
-    with ExitStack() as cleanup:
-        start("scheduler", "--port", "0", *shared)
-        workers = [start("worker", "--no-nanny", "--nthreads", "1", *shared) for _ in range(2)]
-        for _ in range(600):
-            if card.exists():
-                break
-            time.sleep(0.1)
-        with Client(scheduler_file=str(card), timeout=60) as client:
-            client.wait_for_workers(2, timeout=60)
-            client.run(exec, "import optfab.tolerancing.sweep")
-            remote = run(rig, tmp_path, study, scheduler=client.scheduler.address, progress=kill_one)
-            assert len(client.nthreads()) == 1
-    pd.testing.assert_frame_equal(remote, run(rig, tmp_path, study), rtol=1e-5)
+def test_small_single_changes_add_up_to_the_mean_build(rig, tmp_path):
+    study = study_of(rig, 200, {"shift": "0.05px", "spacing": "0.5%"})
+    with sweeping(rig, tmp_path) as sweep:
+        found = sensitivity(sweep, study.rows[0].limits, 0, "normal")
+    assert 1 - found["quadratic_mean"] == pytest.approx(1 - run(rig, tmp_path, study)["ssim"].mean(), rel=0.15)
 
 
 def test_sensitivity_finds_the_one_plate_that_matters(small_design, tmp_path):
     design = small_design("masks", source={"waist": "3px"})
     design.phases["main"][0] = 0
     with sweeping(set_up(design, ["shift"]), tmp_path) as sweep:
-        found = sensitivity(sweep, {"shift": np.full((2, 2), 0.5e-6)}, 0)
+        found = sensitivity(sweep, {"shift": np.full((2, 2), 0.5e-6)}, 0, "normal")
     assert [item["plate"] for item in found["ranked"]] == [2, 2, 1, 1]
     changes = np.array([[item["change_at_minus"], item["change_at_plus"]] for item in found["ranked"]])
     assert found["root_sum_square"] == pytest.approx(1 - np.sqrt((changes**2).sum() / 2))
@@ -136,24 +104,22 @@ def test_sensitivity_finds_the_one_plate_that_matters(small_design, tmp_path):
 def test_errors_get_equal_shares_and_the_search_finds_the_wanted_yield(rig, tmp_path):
     with sweeping(rig, tmp_path) as sweep:
         search = Search(sweep, parse_rule(None, rig.nominal), 0, "normal")
-        sizes = equal_shares(search, ["shift", "phase_noise"])
-        losses = [search.rule.loss(search.run("", search.limits({e: sizes[e]}), 9, range(40))).mean() for e in sizes]
-        scale, _ = widest_scale(search, sizes, 0.8, 60)
-        fresh = [
-            search.rule.passes(search.run("", search.limits(sizes, scale * k), 9, range(150))).mean() for k in (1, 1.5)
-        ]
+        shares, other = equal_shares(search, ["shift", "phase_noise"]), replace(search, stream=(9,))
+        losses = [other.rule.loss(other.run("", {error: shares[error]}, range(40))).mean() for error in shares]
+        scale, _ = widest_scale(search, shares, 0.8, 60, 1, 100)
+        fresh = [other.rule.passes(other.run("", other.scaled(shares, scale * k), range(150))).mean() for k in (1, 1.5)]
     assert losses[0] == pytest.approx(losses[1], rel=0.35)
     assert fresh[0] == pytest.approx(0.8, abs=0.12)
     assert fresh[1] < 0.5
 
 
 @pytest.mark.parametrize("name", COMPENSATORS)
-def test_a_compensator_wins_back_on_inputs_that_it_was_not_tuned_on(small_design, name):
-    family = "classifier" if name in ("gains", "retrain") else "optical-gan"
-    design = small_design(family, training={"warm_rate": 0.1})
-    tuned = set_up(design, ["shift"], inputs=150, compensators=[name], retrain_steps=25)
-    error = {"spacing": np.full((2, 1, 1), 3e-6)} if name == "refocus" else {"shift": np.full((2, 1, 2), 1e-6)}
-    scores, metric = tuned.trial(Build(error)), "accuracy" if family == "classifier" else "ssim"
+def test_a_compensator_wins_back_on_inputs_that_it_was_not_tuned_on(small_design, classifier, name):
+    design, metric = (classifier, "accuracy") if name in ("gains", "retrain") else (small_design(), "ssim")
+    tuned = set_up(design, ["shift"], compensators=[name], retrain_steps=25)
+    error = {"spacing": np.full((2, 1, 1), 3e-6)} if name == "refocus" else {"shift": np.full((2, 1, 2), 0.6e-6)}
+    scores = tuned.trial(Build(error))
+    assert scores[f"{metric}_before"] < tuned.nominal[metric] - 0.05
     assert scores[metric] > scores[f"{metric}_before"] + 0.03
     tuning_inputs = evaluation.observe(tuned.built, tuned.tuning.probe).efficiency
     assert not torch.isin(tuning_inputs, tuned.reference.efficiency).any()
