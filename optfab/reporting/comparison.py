@@ -14,9 +14,9 @@ from optfab.tolerancing.rig import Rig
 
 _SCORES = {
     "accuracy": "Accuracy",
-    "fid": "FID (lower is better)",
+    "fid": "FID",
     "efficiency": "Efficiency",
-    "neighbours": "Different nearest test images",
+    "neighbours": "Diversity",
     "near_copies": "Near-copies",
 }
 
@@ -37,9 +37,9 @@ def verdict(entries: Sequence[Record]) -> str:
 def table(entries: Sequence[Record]) -> Table:
     keys = _known(entries)
     rows = [[e["design"], *(shown(e["nominal"], key) for key in keys), _words(e)] for e in entries]
-    caption = (
-        f"Error-free scores as built, and the ± shift of every plate that about {WANTED_YIELD:.0%} of builds pass."
-    )
+    caption = f"Error-free scores as built, and the shift of every plate that about {WANTED_YIELD:.0%} of builds pass."
+    caption += " A lower FID is better." * ("fid" in keys)
+    caption += " Diversity counts the pictures' different nearest test images." * ("neighbours" in keys)
     return Table(caption, ["Design", *(_SCORES[key] for key in keys), "Tolerated shift"], rows)
 
 
@@ -53,7 +53,7 @@ def document(rigs: Sequence[Rig], entries: Sequence[Record]) -> Document:
         yield_bars(curves, [row["limits"]["shift"] / size for row in rows], rows)
     trade.set(xlabel=f"Tolerated shift (± {unit})", ylabel=_SCORES[key])
     trade.margins(0.15)
-    trade.set_xlim(left=0)
+    trade.set_xlim(0, 1.15 * max(map(_tolerated, entries)) / size or 1)
     if key != "fid":
         trade.yaxis.set_major_formatter(PercentFormatter(1))
     curves.axhline(WANTED_YIELD, color=INK, linestyle="--", linewidth=1)
@@ -65,7 +65,8 @@ def document(rigs: Sequence[Rig], entries: Sequence[Record]) -> Document:
         ["Design", "Shift (± limit)", "A good build", "Yield"],
         [[e["design"], row["words"]["shift"], e["pass"], share(row)] for e in entries for row in e["rows"]],
     )
-    notes = dict.fromkeys(note for entry in entries for note in footnotes(entry["nominal"]))
+    about_fid = ({name: value for name, value in e["nominal"].items() if name.startswith("fid")} for e in entries)
+    notes = dict.fromkeys(note for scores in about_fid for note in footnotes(scores))
     sections = [Section("Quality against tolerated shift", [table(entries), chart, yields, *notes])]
     pictures: list[Block] = [
         Chart(

@@ -45,15 +45,14 @@ def verdict(findings: Findings) -> str:
     said = [f"{summary['design']} {answer} errors of {within(row['words'])}{plates}: {passing}."]
     if "yield_before" in row:
         said.append(f"That is after compensating; before, {share(row, BEFORE)} pass.")
-    said.append(f"A good build has {summary['pass']}.")
     if len(rows) > 1:
-        said.append(f"No row's yield is lower, and {good or 'none'} of the {len(rows)} reach {WANTED_YIELD:.0%}.")
+        said.append(f"No row's yield is lower, and {good or 'none'} of the {len(rows)} rows reach {WANTED_YIELD:.0%}.")
     if survives := summary.get("survives"):
         limits = within(survives["words"]) + of_plates(survives["words"], " on every plate")
         said.append(f"It does survive about {limits}, in {WANTED_YIELD:.0%} of builds.")
     elif survives is not None:
         said.append("Even builds with next to no error fail.")
-    return " ".join([*said, quality(summary["nominal"]), left_out(summary)])
+    return " ".join([*said, f"A good build has {summary['pass']}.", quality(summary["nominal"]), left_out(summary)])
 
 
 def results_table(summary: Record) -> Table:
@@ -75,7 +74,7 @@ def results_table(summary: Record) -> Table:
 
     columns: list[tuple[str, str, Callable[[Record], str]]] = []  # a heading, the error-free cell, and a row's
     if layered:
-        columns.append(("Plates off", "0", lambda row: str(row["layers"] or "–")))
+        columns.append(("Plates", "0", lambda row: str(row["layers"] or "–")))
     heading = KINDS[only].name.capitalize() if only else "Errors"
     columns.append((heading + " (± limit)" * bool(only and not layered and not KINDS[only].sigma), "none", magnitudes))
     if any(row["axis"] for row in rows):
@@ -84,7 +83,7 @@ def results_table(summary: Record) -> Table:
         columns.append(("FID", fid(nominal), fid))
     if compensated:
         columns.append((f"{NAMES[metric]} before", "", lambda row: spread(row, BEFORE)))
-    columns.append((f"{NAMES[metric]} (mean ± std)", score(metric, nominal.get("accuracy", 1)), spread))
+    columns.append((f"{NAMES[metric]} ± std", score(metric, nominal.get("accuracy", 1)), spread))
     if realistic:
         columns.append(("Paper SSIM", f"{nominal['ssim_paper']:.3f}", lambda row: f"{row['ssim_paper']:.3f}"))
     light = partial(score, "efficiency")
@@ -94,6 +93,7 @@ def results_table(summary: Record) -> Table:
     columns.append(("Yield", "", share))
 
     caption = f"{counted(rows[0]['trials'], 'trial')} a row, each on {counted(nominal['inputs'], 'input')}."
+    caption += " Plates counts the misaligned ones." * layered + f" {NAMES[metric]} and efficiency are means."
     if metric == "ssim":
         caption += " SSIM compares the window with the error-free build's."
     if realistic:

@@ -43,8 +43,8 @@ def trends(summary: Record, rule: Rule) -> list[Block]:
     for (name, x), row in zip(places, rows, strict=True):
         series[name].append((x, row))
     for number, (name, points) in enumerate(series.items()):
-        x, found = zip(*sorted(points, key=lambda point: point[0]), strict=True)
-        apart = np.add(x, 0.3 * ((number + 0.5) / len(series) - 0.5))  # so that no series hides another
+        abscissae, found = zip(*sorted(points, key=lambda point: point[0]), strict=True)
+        apart = np.add(abscissae, 0.3 * ((number + 0.5) / len(series) - 0.5))  # so that no series hides another
         style: dict[str, Any] = {"linestyle": _DASHES[number // len(COLOURS) % len(_DASHES)]}
         means, widths = ([row[f"{metric}_{which}"] for row in found] for which in ("mean", "std"))
         panels[0].errorbar(apart, means, widths, marker="o", capsize=3, label=name, **style)
@@ -75,7 +75,7 @@ def spreads(samples: Mapping[str, pd.DataFrame], rule: Rule) -> list[Block]:
 def _spread(samples: Mapping[str, pd.Series], metric: str, rule: Rule) -> Chart:
     """Histograms, and the yield that any other threshold would give."""
     figure, (counts, curve) = plots(1, 2, height=3.4)
-    edges = np.histogram_bin_edges(np.concatenate(list(samples.values())), 30)
+    edges = np.histogram_bin_edges(np.concatenate(list(samples.values())), 30).tolist()
     for name, values in samples.items():
         counts.hist(values, edges, alpha=0.6, label=name)
         shares = np.linspace(0, 1, min(len(values), 500) + 1)

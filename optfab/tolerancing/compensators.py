@@ -86,7 +86,7 @@ def _gains(tuning: Tuning, flawed: Design, build: Build) -> Design:
     seen = evaluation.observe(flawed, tuning.every)
 
     def cost(logs: Values) -> float:
-        return tuning.confusion(seen, torch.tensor(logs, device=flawed.device).exp()) + logs @ logs / 50
+        return tuning.confusion(seen, torch.tensor(logs, device=flawed.device).exp()) + float(logs @ logs) / 50
 
     return tuning.adjusted(flawed, gains=np.exp(minimize(cost, np.zeros(len(tuning.every.classes))).x))
 

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from optfab import evaluation
-from optfab.errors import Build
 from optfab.families import FAMILIES
 from optfab.problems import UserError
 from optfab.tolerancing.budget import equal_shares
@@ -117,8 +116,10 @@ def test_errors_get_equal_shares_and_the_search_finds_the_wanted_yield(rig, tmp_
 def test_a_compensator_wins_back_on_inputs_that_it_was_not_tuned_on(small_design, classifier, name):
     design, metric = (classifier, "accuracy") if name in ("gains", "retrain") else (small_design(), "ssim")
     tuned = set_up(design, ["shift"], compensators=[name], retrain_steps=25)
-    error = {"spacing": np.full((2, 1, 1), 3e-6)} if name == "refocus" else {"shift": np.full((2, 1, 2), 0.6e-6)}
-    scores = tuned.trial(Build(error))
+    # Gains mend an imbalance between the detectors, and not light that a larger shift has scrambled.
+    errors = {"refocus": {"spacing": "3 um"}, "gains": {"shift": "0.3 um"}}.get(name, {"shift": "0.6 um"})
+    study = plan(design.spec, tuned.stacks[0], errors, None, 6, 0, "limits")
+    scores = pd.DataFrame(map(tuned.trial, study.builds())).mean()
     assert scores[f"{metric}_before"] < tuned.nominal[metric] - 0.05
     assert scores[metric] > scores[f"{metric}_before"] + 0.03
     tuning_inputs = evaluation.observe(tuned.built, tuned.tuning.probe).efficiency
