@@ -45,7 +45,7 @@ class Design:
 
     `phases` holds float32 [plates, y, x] radians for each stack, and `weights` a family's other arrays. A `built`
     design's phases are those of real reliefs, which absorb. With a `stride`, only every so-manyth pixel is
-    simulated, which serves to start training smooth plates.
+    simulated, which serves to start training.
     """
 
     name: str
@@ -88,7 +88,10 @@ class Design:
     def stack(self, name: str) -> Stack:
         """One stack as the forward model takes it, sampled `optics.oversample` times a pixel and axis."""
         optics, process, geometry = self.spec.optics, self.spec.process, self.spec.stacks[name]
-        bench, phases = self.bench(name), self.strided(self.phases[name])
+        bench, phases = self.bench(name), self.phases[name]
+        if self.stride > 1:  # the pixels that are skipped share the gradient of the one that stands for them
+            blocks = torch.nn.functional.avg_pool2d(phases, self.stride, ceil_mode=True)
+            phases = self.strided(phases.detach()) + (blocks - blocks.detach())
         wavelength, grown = optics.wavelength + bench.wavelength_change, 1 + bench.expansion
         index = process.medium.index(wavelength) + bench.index_change
         nominal_contrast = process.contrast(optics.wavelength)

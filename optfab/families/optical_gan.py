@@ -133,7 +133,9 @@ def _fit(design: Design, fields: Tensor, targets: Tensor, in_phase: bool) -> Sco
     efficiency = pictures @ window.flatten() * design.stride**2
     loss = (1 - likeness - spec.training.light * (efficiency + 1e-12).log()).mean()
     if spec.training.structure and not in_phase and design.stride == 1:
-        seen = data.unit_peak(data.place(pictures.unflatten(1, spec.optics.pixels), spec.data.size))
+        # Scaled to the target's power. By the peak, one hot pixel could dim a picture's flaws away.
+        seen = data.place(pictures.unflatten(1, spec.optics.pixels), spec.data.size)
+        seen = seen * (frames.sum(1) / (efficiency + 1e-12))[:, None, None]
         loss = loss + spec.training.structure * (1 - ssim(seen, targets.to(design.device)).mean())
     return loss, {"likeness": likeness.mean().item(), "efficiency": efficiency.mean().item()}
 

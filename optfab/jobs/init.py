@@ -14,24 +14,16 @@ from optfab.spec.fields import Table
 from optfab.spec.reading import Document, document
 
 # The beginnings of the keys that mean nothing to a family.
+_CLASSIFIER_ONLY = ("training.temperature", "training.components")
+_OPTICAL_GAN_ONLY = (
+    "source.",
+    "discriminator.",
+    *(f"training.{key}" for key in ("in_phase", "anchor", "structure", "settle")),
+)
 _UNUSED = {
-    "optical-gan": ("speckle.", "training.temperature"),
-    "speckle-gan": (
-        "source.",
-        "detectors.",
-        "discriminator.",
-        "training.temperature",
-        "training.in_phase",
-        "training.anchor",
-    ),
-    "classifier": (
-        "source.",
-        "discriminator.",
-        "speckle.",
-        "training.in_phase",
-        "training.anchor",
-        "training.discr",
-    ),
+    "optical-gan": ("speckle.", *_CLASSIFIER_ONLY),
+    "speckle-gan": ("detectors.", *_OPTICAL_GAN_ONLY, *_CLASSIFIER_ONLY),
+    "classifier": ("speckle.", "training.discr", *_OPTICAL_GAN_ONLY),
     "masks": ("data.", "detectors.", "discriminator.", "speckle.", "training."),
 }
 _HEADER = """\

@@ -33,21 +33,22 @@ def respond(
 ) -> Tensor:
     """`detect(read(output field))` for every input. `read` must be linear, such as a crop.
 
-    The modes are propagated in place of the inputs where there are fewer of them.
+    The modes that any input uses are propagated in place of the inputs where there are fewer of them.
     """
     room = _SAMPLES_AT_ONCE[inputs.weights.device.type]
     count, modes = inputs.weights.shape
+    used = inputs.weights.any(0).nonzero()[:, 0]
     at_once = 2 * max(room // math.prod(stack.shape) // 2, 1)
 
     def through(weights: Tensor) -> Tensor:
         return read(simulate(stack, inputs.fields(weights)))
 
-    if count <= modes:
+    if not 0 < len(used) < count:
         return torch.cat([detect(through(chunk)) for chunk in inputs.weights.split(at_once)])
-    identity = torch.eye(modes, dtype=inputs.weights.dtype, device=inputs.weights.device)
+    identity = torch.eye(modes, dtype=inputs.weights.dtype, device=inputs.weights.device)[used]
     responses = torch.cat([through(chunk) for chunk in identity.split(at_once)])
     at_once = max(room // 4 // responses[0].numel(), 1)
-    return torch.cat([detect(mix(chunk, responses)) for chunk in inputs.weights.split(at_once)])
+    return torch.cat([detect(mix(chunk[:, used], responses)) for chunk in inputs.weights.split(at_once)])
 
 
 def compress(fields: Tensor, error: float) -> tuple[Tensor, Tensor]:

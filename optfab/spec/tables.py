@@ -119,7 +119,7 @@ class Training(Table):
     warm_rate: Rate = 0.1
     """Adam's first rate in the warm start; it decays along a cosine."""
     warm_stride: Annotated[int, Field(ge=1, le=8)] = 1
-    """Simulate only every so-manyth pixel in the first three quarters of the warm start. Needs smoothing."""
+    """Simulate only every so-manyth pixel in the first three quarters of the warm start."""
     in_phase: Annotated[float, Field(ge=0, le=1)] = 0.5
     """The share of a generator's warm start that fits the field, with a flat phase, rather than the intensity."""
     temperature: Rate = 0.1

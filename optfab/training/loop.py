@@ -56,8 +56,9 @@ class State:
 
 
 def untrained(spec: Spec) -> Design:
-    """A design with flat plates."""
-    phases = {name: torch.zeros(geometry.plates, *geometry.pixels) for name, geometry in spec.stacks.items()}
+    """A design with flat plates. Those that absorb start at half height, away from the jump where the phase wraps."""
+    flat = math.pi if spec.process.medium.extinction else 0.0
+    phases = {name: torch.full((geometry.plates, *geometry.pixels), flat) for name, geometry in spec.stacks.items()}
     return Design(spec.name, spec, phases, FAMILIES[spec.family].weights(spec))
 
 
