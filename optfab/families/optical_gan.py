@@ -131,7 +131,8 @@ def _fit(design: Design, fields: Tensor, targets: Tensor, in_phase: bool) -> Sco
         likeness = cosine_similarity(pictures, frames, eps=1e-20)
     window = design.strided(data.place(torch.ones(spec.data.size, device=design.device), spec.optics.pixels))
     efficiency = pictures @ window.flatten() * design.stride**2
-    loss = (1 - likeness - spec.training.light * (efficiency + 1e-12).log()).mean()
+    stray = pictures.sum(1) * design.stride**2 / (efficiency + 1e-12) - 1
+    loss = (1 - likeness - spec.training.light * (efficiency + 1e-12).log() + spec.training.stray * stray).mean()
     if spec.training.structure and not in_phase and design.stride == 1:
         # Scaled to the target's power. By the peak, one hot pixel could dim a picture's flaws away.
         seen = data.place(pictures.unflatten(1, spec.optics.pixels), spec.data.size)

@@ -18,7 +18,7 @@ _CLASSIFIER_ONLY = ("training.temperature", "training.components")
 _OPTICAL_GAN_ONLY = (
     "source.",
     "discriminator.",
-    *(f"training.{key}" for key in ("in_phase", "anchor", "structure", "settle")),
+    *(f"training.{key}" for key in ("in_phase", "anchor", "stray", "structure", "settle")),
 )
 _UNUSED = {
     "optical-gan": ("speckle.", *_CLASSIFIER_ONLY),

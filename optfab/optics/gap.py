@@ -1,6 +1,7 @@
 """One gap as a linear operator with its adjoint."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,13 +24,18 @@ class Pose:
 class _Face:
     """What a pose does to the transform of a plane: its z-slices, and the shears that turn it.
 
-    A tilted plane is a sum of flat slices, `weights` [slices, y, x], each `lifts` [slices, fx, fy] away from the
+    A tilted plane is a sum of flat slices, each with its `weights` [y, x] and `lifts` [fx, fy] away from the
     nominal plane. The carrier exp(ikδ) gained on one side of a plate is lost on the other, and so is left out.
     """
 
-    weights: Tensor | None = None
-    lifts: Tensor | None = None
+    weights: Sequence[Tensor] = ()
+    lifts: Sequence[Tensor] = ()
     shears: tuple[Tensor, Tensor] | None = None
+
+    @property
+    def drops(self) -> Sequence[Tensor]:
+        """The lifts' conjugates, since slices lie symmetrically about the nominal plane."""
+        return self.lifts[::-1]
 
 
 @dataclass
@@ -71,21 +77,33 @@ class Gap:
             return fields
         (rows, columns), (tall, wide) = self.kernel.shape, self.kernel.padded
         entry, exit = self.entry, self.exit
-        if entry.weights is not None:
-            fields = fields[:, None] * entry.weights
-        waves = fft(scratch.padded(fft(scratch.padded(fields, wide)).mT, tall))
-        if entry.lifts is not None:
-            waves = waves.mul_(entry.lifts.conj()).sum(1)
+
+        def to_waves(fields: Tensor) -> Tensor:
+            return fft(scratch.padded(fft(scratch.padded(fields, wide)).mT, tall))
+
+        def to_fields(waves: Tensor) -> Tensor:
+            half = ifft(waves, norm="forward")[..., :rows]
+            return ifft(half.mT.contiguous(), norm="forward")[..., :columns]
+
+        waves = _over_slices(to_waves, fields, entry.weights, entry.drops)
         if entry.shears is not None:
             waves = _turn(waves, *(shear.conj() for shear in entry.shears))
         waves *= self.transfer
         if exit.shears is not None:
             waves = _turn(waves, *exit.shears)
-        if exit.lifts is not None:
-            waves = waves[:, None] * exit.lifts
-        half = ifft(waves, norm="forward")[..., :rows]
-        fields = ifft(half.mT.contiguous(), norm="forward")[..., :columns]
-        return fields if exit.weights is None else (fields * exit.weights).sum(1)
+        return _over_slices(to_fields, waves, exit.lifts, exit.weights)
+
+
+def _over_slices(
+    transform: Callable[[Tensor], Tensor], values: Tensor, before: Sequence[Tensor], after: Sequence[Tensor]
+) -> Tensor:
+    """Σ after · transform(before · values), one slice at a time so that it stays in cache. A flat plane has none."""
+    if not before:
+        return transform(values)
+    total = transform(values * before[0]).mul_(after[0])
+    for first, second in zip(before[1:], after[1:], strict=True):
+        total.addcmul_(transform(values * first), second)
+    return total
 
 
 def _turn(waves: Tensor, along_x: Tensor, along_y: Tensor) -> Tensor:
@@ -107,7 +125,7 @@ def _face(kernel: Kernel, pose: Pose, dtype: torch.dtype, device: torch.device) 
         .mul(pitch)
         for count, size in zip(kernel.shape, kernel.padded, strict=True)
     )
-    shears = weights = lifts = None
+    shears = None
     if pose.rotation:
         shears = (
             phasor(-math.tau * math.tan(pose.rotation / 2) * fx[:, None] * y),
@@ -121,9 +139,9 @@ def _face(kernel: Kernel, pose: Pose, dtype: torch.dtype, device: torch.device) 
         lag = -math.tau / wavelength * sines / (1 + (1 - sines).sqrt())
         if extent := float(height.abs().max()):
             nodes = _slices(extent * min(float(-lag.min()), _steepest_lag(kernel)) / 2)
-            weights = torch.stack([_lagrange(height / extent, nodes, node) for node in nodes])
-            lifts = torch.stack([phasor(lag * (extent * node)) for node in nodes])
-    return _Face(weights, lifts, shears)
+            weights = [_lagrange(height / extent, nodes, node).to(dtype) for node in nodes]
+            return _Face(weights, [phasor(lag * (extent * node)) for node in nodes], shears)
+    return _Face(shears=shears)
 
 
 def phasor(phase: Tensor) -> Tensor:

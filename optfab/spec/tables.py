@@ -130,6 +130,8 @@ class Training(Table):
     """The weight of the warm start's loss beside the adversarial one."""
     light: Weight = 0.02
     """The weight of −log(efficiency) in the loss."""
+    stray: Weight = 0.0
+    """The weight of the light outside the window, over that inside, in a generator's loss."""
     structure: Weight = 0.0
     """The weight of 1 − SSIM against the target in a generator's loss."""
     discriminator_steps: Steps = 0
