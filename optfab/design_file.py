@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -15,12 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optfab import limits
+from optfab.files import user_path
 from optfab.problems import UserError, unknown
 from optfab.spec import Spec, parse
 
 FORMAT_VERSION = 1
 DESIGNS = Path("designs")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, OSError, EOFError, LookupError, ValueError, TypeError)
+
+Shape = tuple[int | None, ...]  # None is any size
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,31 @@ def read(path: Path) -> Stored:
         limits.require_memory(2 * sum(m.file_size for m in archive.zip.infolist()), f"Opening {path}", "")
         spec = parse(meta["spec"])
         phases = {name: archive[f"phase/{name}"].astype(np.float32, casting="same_kind") for name in spec.stacks}
-        weights = {key.removeprefix("weights/"): archive[key] for key in archive if key.startswith("weights/")}
+        weights = {key.removeprefix("weights/"): _native(archive[key]) for key in archive if key.startswith("weights/")}
         for name, geometry in spec.stacks.items():
-            if phases[name].shape != (shape := (geometry.plates, *geometry.pixels)):
-                raise ValueError(f"phase/{name} has the shape {phases[name].shape}, and its spec says {shape}")
+            _require_shape(f"phase/{name}", phases[name], (geometry.plates, *geometry.pixels))
+        for name, shape in weight_shapes(spec).items():
+            _require_shape(f"weights/{name}", weights.get(name), shape)
         for name, values in (phases | weights).items():
             if not np.isfinite(values).all():
                 raise ValueError(f"'{name}' holds numbers that aren't finite")
         return Stored(spec, phases, weights, dict(meta["provenance"]))
+
+
+def weight_shapes(spec: Spec) -> dict[str, Shape]:
+    """The arrays that a design of this spec holds beside its phases."""
+    if spec.family == "optical-gan" and spec.source.kind == "array":
+        beams = spec.source.beams
+        return {"amplitude_shares": (None,), "amplitude_means": (None, beams), "amplitude_roots": (None, beams, beams)}
+    if spec.family != "speckle-gan":
+        return {}
+    table = spec.speckle
+    positions, digital = math.prod(table.positions), table.digital_pixels**2
+    shapes: dict[str, Shape] = {"scan": (positions, 2), "images": (positions, None, None), "held_out": (None,)}
+    shapes |= {"speckles": (positions, *spec.optics.pixels)} if table.recorded else {"screen": (None, None)}
+    shapes |= {"mix": (table.units,)} if table.architecture == "parallel" else {}
+    shapes |= {"readout": (digital, digital)} if table.readout == "digital" else {}
+    return shapes | {"discriminator_hidden": (digital + 1, None), "discriminator_output": (None, 1)}
 
 
 def find(design: str | Path | None = None) -> Path:
@@ -68,13 +89,25 @@ def find(design: str | Path | None = None) -> Path:
         latest = max(files, key=_made)
         logging.getLogger(__name__).info("Using %s, the latest design.", latest)
         return latest
-    given = Path(design).expanduser()
+    given = user_path(design)
     for path in (given, Path(f"{given}.npz"), DESIGNS / given, DESIGNS / f"{given}.npz"):
         if path.is_file():
             return path
     if files and len(given.parts) == 1:
         raise unknown("design", str(design), (path.stem for path in files))
     raise UserError(f"There is no design '{design}'. Name a design file, or run `optfab train`.")
+
+
+def _native(values: NDArray[Any]) -> NDArray[Any]:
+    """As torch takes them, even if they were edited in double precision."""
+    return values.astype(np.float32 if values.dtype.kind == "f" else values.dtype.newbyteorder("="), copy=False)
+
+
+def _require_shape(name: str, values: NDArray[Any] | None, shape: Shape) -> None:
+    if values is None:
+        raise ValueError(f"it has no {name}")
+    if values.ndim != len(shape) or any(size not in (own, None) for own, size in zip(values.shape, shape, strict=True)):
+        raise ValueError(f"{name} has the shape {values.shape}, and its spec says {str(shape).replace('None', 'any')}")
 
 
 def _made(path: Path) -> str:

@@ -15,10 +15,9 @@ from optfab.metrics import inception
 from optfab.metrics.correlation import diversity, pcc
 from optfab.metrics.frechet import frechet_distance
 from optfab.metrics.ssim import ssim
-from optfab.problems import UserError, unknown
+from optfab.problems import unknown
 
 REAL_PICTURES = 1000
-PROTOCOLS = ("frame", "window")
 
 
 def studied(design: Design, stack: str | None = None) -> tuple[str, ...]:
@@ -38,8 +37,7 @@ def fixed_inputs(
     seed: int = 0,
 ) -> Probe:
     """The family's inputs: at most `count`, or its own number."""
-    if count is not None and not 1 <= count <= limits.PICTURES:
-        raise UserError(f"The number of inputs must be from 1 to {limits.PICTURES:,}, not {count:,}.")
+    limits.require_count("--inputs", count, limits.PICTURES)
     return FAMILIES[design.spec.family].probe(design, studied(design, stack)[0], purpose, count, seed)
 
 
@@ -102,8 +100,6 @@ def realism(
     design: Design, probe: Probe, *, fid: bool = True, protocol: str = "frame", baselines: bool = False
 ) -> dict[str, Any]:
     """`ssim_paper` and `fid` against real test pictures. Where FID can't be had it is None, and `fid_note` says why."""
-    if protocol not in PROTOCOLS:
-        raise unknown("FID protocol", protocol, PROTOCOLS)
     if not has_realism(design, probe):
         return {}
     spec, frames = design.spec, observe(design, probe, whole=True).pictures
@@ -123,7 +119,7 @@ def realism(
     return scores | _fid(frames, real, protocol, baselines)
 
 
-def _fid(pictures: Tensor, real: Tensor, protocol: Any, baselines: bool) -> dict[str, Any]:
+def _fid(pictures: Tensor, real: Tensor, protocol: str, baselines: bool) -> dict[str, Any]:
     if len(pictures) < 2 or len(real) < 4:
         return {"fid": None, "fid_note": "FID needs at least 2 pictures and 4 test images."}
     device = str(pictures.device)

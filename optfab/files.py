@@ -6,7 +6,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,16 @@ def safe_name(name: str) -> str:
     return re.sub(r"[^\w.+-]+", "_", name).strip("._-")[:60] or "design"
 
 
+def user_path(path: str | Path) -> Path:
+    """A path as typed. A leading ~ is a home folder only where there is such a home: `~$mask.csv` is a name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own method raises
+
+
+def natural(name: str) -> list[str | int]:
+    """The sorting key that puts layer2 before Layer10."""
+    return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d{1,18})", name.casefold()))]
+
+
 def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
     """A user's text file."""
     limits.require_file(path, limit)
@@ -33,10 +43,9 @@ def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
 
 @dataclass(frozen=True)
 class Target:
-    """Where a result goes. A default name that is taken gets a number; a chosen one needs `force`."""
+    """Where a result goes. A name that is taken gets a number; with `force`, it is replaced."""
 
     path: Path
-    chosen: bool = False
     force: bool = False
     folder: bool = False
 
@@ -46,7 +55,7 @@ class Target:
             write(draft)
             if self.folder:
                 (draft / _CONTENTS).write_text("\n".join(sorted(p.name for p in draft.iterdir())), "utf-8")
-            if self.force and self.path.exists():
+            if self.force and (self.path.exists() or not self.folder):
                 _replace(draft, self.path)
                 return self.path
             return next(path for path in self._names() if _claim(draft, path))
@@ -61,7 +70,7 @@ class Target:
 
 def target(default: Path, out: Path | str | None = None, force: bool = False, *, folder: bool = False) -> Target:
     """The place for a result. Call it before the work, so that a bad `out` is refused at once."""
-    path = default if out is None else Path(out).expanduser()
+    path = default if out is None else user_path(out)
     parent = next(above for above in path.absolute().parents if above.exists()) if path.name else path
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise UserError(f"Can't write {path}: {parent} is not a folder that you may write to.")
@@ -72,13 +81,13 @@ def target(default: Path, out: Path | str | None = None, force: bool = False, *,
             raise UserError(f"{path} exists, and the result is a {'folder' if folder else 'file'}. Change --out.")
         if not force and (not folder or any(path.iterdir())):
             raise UserError(f"{path} exists. Choose another --out, or add --force to replace it.")
-        return Target(path.resolve() if path.name in ("", "..") else path, True, True, folder)
-    return Target(path, True, force, folder)
+        return Target(path.resolve() if path.name in ("", "..") else path, True, folder)
+    return Target(path, force, folder)
 
 
 def replace_file(path: Path, write: Callable[[Path], object]) -> None:
     """Write a working file, such as a checkpoint, over its last version in one step."""
-    Target(path, chosen=True, force=True).publish(write)
+    Target(path, force=True).publish(write)
 
 
 @contextmanager
@@ -95,18 +104,21 @@ def _draft(path: Path, folder: bool) -> Iterator[Path]:
 
 
 def _claim(draft: Path, path: Path) -> bool:
-    """Move `draft` to `path` unless that is taken, even by a run that finishes at the same moment."""
-    if os.path.lexists(path):
+    """Move `draft` to `path` unless that is taken, even by a run that finishes at the same moment.
+
+    A hidden ticket holds the name meanwhile: an empty file in its place would outlast a kill.
+    """
+    ticket = path.with_name(f".claim-{path.name}")
+    try:
+        ticket.mkdir()
+    except FileExistsError:
         return False
     try:
-        if draft.is_file():
-            path.touch(exist_ok=False)
-        draft.replace(path)
-    except OSError:
-        if os.path.lexists(path):
-            return False
-        raise
-    return True
+        if free := not os.path.lexists(path):
+            draft.replace(path)
+        return free
+    finally:
+        ticket.rmdir()
 
 
 def _replace(draft: Path, path: Path) -> None:
@@ -120,8 +132,10 @@ def _replace(draft: Path, path: Path) -> None:
     retired = draft.with_name(f"{draft.name}.old")
     retired.mkdir()
     # The JSON files vouch for the rest, so they leave first and arrive last.
-    for old in sorted(path.iterdir(), key=lambda entry: entry.suffix != ".json"):
-        if old.name in stale:
-            old.replace(retired / old.name)
-    for new in sorted(draft.iterdir(), key=lambda entry: entry.suffix == ".json"):
-        new.replace(path / new.name)
+    leaving = sorted((old for old in path.iterdir() if old.name in stale), key=lambda old: old.suffix != ".json")
+    arriving = sorted(draft.iterdir(), key=lambda new: new.suffix == ".json")
+    with ExitStack() as undo:  # a file that another program holds open may refuse to move
+        for entries, folder in ((leaving, retired), (arriving, path)):
+            for entry in entries:
+                undo.callback(entry.replace(folder / entry.name).replace, entry)
+        undo.pop_all()

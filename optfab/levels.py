@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from optfab import limits
 from optfab.design import Design
 from optfab.spec.process import Staircase
 
@@ -24,6 +25,7 @@ def nearest_levels(phases: Tensor, staircase: Staircase) -> Tensor:
     Each plate first gets the global offset, of at most half a step, that leaves the least squared rounding error.
     Phases that sit on levels keep those levels.
     """
+    limits.require_memory(32 * phases.numel(), f"Rounding {phases.numel():,} pixels to their levels", "")
     steps = _in_steps(phases.detach().double(), staircase)
     bins = ((steps * _OFFSETS).add_(0.5).int() & (_OFFSETS - 1)).flatten(1)
     histogram = torch.stack([torch.bincount(plate, minlength=_OFFSETS) for plate in bins]).double()

@@ -28,6 +28,12 @@ def require_file(path: Path, limit: int = FILE_BYTES) -> None:
         raise UserError(f"{path} holds {size / 2**20:,.0f} MiB, and the limit is {limit / 2**20:,.0f} MiB.")
 
 
+def require_count(name: str, count: int | None, most: int, least: int = 1) -> None:
+    """Refuse a count that is given and out of range."""
+    if count is not None and not least <= count <= most:
+        raise UserError(f"{name} must be from {least} to {most:,}, not {count:,}.")
+
+
 def require_memory(needed: float, job: str, mend: str) -> None:
     """Refuse `job` before it allocates, if `needed` bytes plainly won't fit."""
     if needed > 2**26 and needed > (free := _free_memory()):

@@ -1,6 +1,7 @@
-"""A user's arrays and images with their numbers unchanged: `.npy`, PNG, TIFF and BMP."""
+"""Arrays and images: a user's, with their numbers unchanged, and sheets of pictures."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from PIL import Image, ImageSequence
 
 from optfab import limits
 from optfab.problems import UserError
+
+_GAP, _GREY = 2, 96  # the lines between a sheet's pictures
 
 
 @contextmanager
@@ -49,6 +52,22 @@ def read_pages(path: Path) -> list[NDArray[Any]]:
             limits.require_memory(16 * count * page.width * page.height, f"Reading {path}", "")
             pages.append(_page(page, path))
     return pages
+
+
+def greys(pictures: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Pictures in 0..1 as 8-bit greys."""
+    return (pictures * 255).round().astype(np.uint8)
+
+
+def write_sheet(path: Path, pictures: Iterable[NDArray[np.float32]], shape: tuple[int, ...], columns: int) -> None:
+    """A PNG of pictures in 0..1, in rows of `columns`. Together they have the `shape` [n, y, x]."""
+    count, down, across = shape[0], shape[1] + _GAP, shape[2] + _GAP
+    size = (columns * across - _GAP, math.ceil(count / columns) * down - _GAP)
+    limits.require_memory(math.prod(size), f"A sheet of {count:,} pictures", "Ask for fewer.")
+    sheet = Image.new("L", size, _GREY)
+    for number, picture in enumerate(pictures):
+        sheet.paste(Image.fromarray(greys(picture)), (number % columns * across, number // columns * down))
+    sheet.save(path, format="PNG")
 
 
 def _page(page: Image.Image, path: Path) -> NDArray[Any]:

@@ -29,6 +29,8 @@ def read_table(path: Path, limit: int = limits.FILE_BYTES) -> NDArray[np.float64
     Cells are parted by commas, semicolons, tabs, bars or spaces, and may be quoted or have decimal commas.
     Titles, headers, remarks, empty rows and margins, and the row numbers of pandas and R are left out.
     """
+    limits.require_file(path, limit)
+    limits.require_memory(5 * path.stat().st_size, f"Reading {path}", "Save the numbers as .npy.")
     lines = _lines(files.read_text(path, limit))
     plain = [text for _, text in lines if _PLAIN.fullmatch(text)] or [text for _, text in lines[-1:]]
     separator = _separator(plain[len(plain) // 2 :][:20])

@@ -3,9 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 from hypothesis import settings
 
 from optfab import design, spec
+from optfab.cli import main
 from optfab.training.loop import untrained
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -35,6 +37,32 @@ def small_design():
         return replace(flat, phases=phases, provenance=design.stamp("test"))
 
     return make
+
+
+@pytest.fixture
+def optfab_cli(tmp_path, monkeypatch):
+    """Runs a command in an empty folder, and checks its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def stored(small_design, tmp_path, monkeypatch):
+    """Stores a small design as the latest in an empty working folder, and gives its path."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "designs").mkdir()
+
+    def store(family="optical-gan", name="small", **tables):
+        design.save(small_design(family, **tables), path := tmp_path / "designs" / f"{name}.npz")
+        return path
+
+    return store
 
 
 @pytest.fixture(scope="session")

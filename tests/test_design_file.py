@@ -12,28 +12,33 @@ from hypothesis import strategies as st
 import optfab
 from optfab import design_file
 from optfab.design import save, stamp
+from optfab.families import FAMILIES, pairing
 
 REFERENCES = sorted((Path(__file__).parent.parent / "designs" / "reference").glob("*.npz"))
 
 
 @pytest.fixture(scope="module")
-def stored(small_design, tmp_path_factory):
+def saved(small_design, tmp_path_factory):
     path = tmp_path_factory.mktemp("design") / "small.npz"
     save(small_design(), path)
     return path
 
 
-def rewritten(stored, path, edit):
-    arrays = dict(np.load(stored))
+def rewritten(saved, path, edit):
+    arrays = dict(np.load(saved))
     meta = json.loads(str(arrays["meta"]))
     edit(meta, arrays)
     np.savez(path, **arrays | {"meta": json.dumps(meta)})
     return path
 
 
-def test_numpy_opens_it_and_it_comes_back_whole(stored, small_design):
-    made, loaded = small_design(), optfab.load(stored)
-    with np.load(stored, allow_pickle=False) as file:
+def replacing(key, values):
+    return lambda meta, arrays: arrays.update({key: values})
+
+
+def test_numpy_opens_it_and_it_comes_back_whole(saved, small_design):
+    made, loaded = small_design(), optfab.load(saved)
+    with np.load(saved, allow_pickle=False) as file:
         assert json.loads(str(file["meta"]))["format_version"] == 1
         assert (file["phase/generator"].dtype, file["phase/discriminator"].shape) == (np.float32, (2, 24, 24))
     assert loaded.spec == made.spec
@@ -51,20 +56,43 @@ def test_numpy_opens_it_and_it_comes_back_whole(stored, small_design):
         (lambda meta, arrays: meta["spec"]["optics"].update(plates=3), "shape"),
     ],
 )
-def test_a_bad_file_is_refused_by_name(stored, tmp_path, edit, cause):
+def test_a_bad_file_is_refused_by_name(saved, tmp_path, edit, cause):
     with pytest.raises(optfab.UserError, match=f"bad.npz.*{cause}"):
-        optfab.load(rewritten(stored, tmp_path / "bad.npz", edit))
+        optfab.load(rewritten(saved, tmp_path / "bad.npz", edit))
+
+
+@pytest.mark.parametrize(
+    ("family", "tables"),
+    [
+        *((family, {}) for family in FAMILIES),
+        ("optical-gan", {"source": {"kind": "array", "grid": [1, 2], "modes": [[0, 0], [0, 1]]}}),
+        ("speckle-gan", {"speckle": {"architecture": "parallel", "readout": "digital", "digital_pixels": 4}}),
+    ],
+)
+def test_each_of_a_familys_weights_must_be_there_in_its_shape(stored, tmp_path, monkeypatch, family, tables):
+    monkeypatch.setattr(pairing, "_FITTING_STEPS", 0)
+    path, bad = stored(family, **tables), tmp_path / "bad.npz"
+    design = optfab.load(path)
+    assert design.weights.keys() == design_file.weight_shapes(design.spec).keys()
+    for name, values in design.weights.items():
+        key = f"weights/{name}"
+        for change in (lambda _, arrays, key=key: arrays.pop(key), replacing(key, values[None].numpy())):
+            with pytest.raises(optfab.UserError, match=f"bad.npz.*{key}"):
+                optfab.load(rewritten(path, bad, change))
+        if values.is_floating_point():
+            edited = optfab.load(rewritten(path, bad, replacing(key, values.numpy().astype(">f8"))))
+            torch.testing.assert_close(edited.weights[name], values)
 
 
 @settings(max_examples=150)
 @given(st.floats(0, 1), st.integers(1, 255), st.booleans())
-def test_a_damaged_file_is_refused_or_unharmed(stored, where, flip, cut):
-    content, path = bytearray(stored.read_bytes()), stored.with_name("damaged.npz")
+def test_a_damaged_file_is_refused_or_unharmed(saved, where, flip, cut):
+    content, path = bytearray(saved.read_bytes()), saved.with_name("damaged.npz")
     at = int(where**0.2 * (len(content) - 1))  # mostly near the end, where the archive's index is
     content[at] ^= flip
     path.write_bytes(content[:at] if cut else content)
     with suppress(optfab.UserError):
-        assert torch.equal(optfab.load(path).phases["generator"], optfab.load(stored).phases["generator"])
+        assert torch.equal(optfab.load(path).phases["generator"], optfab.load(saved).phases["generator"])
 
 
 def test_the_latest_design_is_by_the_time_in_the_file(small_design, tmp_path, monkeypatch):

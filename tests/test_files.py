@@ -1,5 +1,7 @@
 import errno
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -58,3 +60,33 @@ def test_any_name_is_one_plain_part_of_a_path(name, tmp_path):
     safe = files.safe_name(name)
     assert (tmp_path / safe).resolve().parent == tmp_path.resolve()
     assert safe[0].isalnum() and len(safe) < 100
+
+
+def test_a_name_appears_only_with_its_content(tmp_path, monkeypatch):
+    def watched(draft, path):
+        visible.extend(tmp_path.glob("[!.]*"))  # what a kill now would leave
+        return move(draft, path)
+
+    visible, move = [], Path.replace
+    monkeypatch.setattr(Path, "replace", watched)
+    assert files.target(tmp_path / "a.npz").publish(text("whole")).read_text() == "whole"
+    assert not visible
+
+
+@pytest.mark.parametrize("failing", range(8))
+def test_a_file_that_will_not_move_leaves_the_earlier_folder_whole(tmp_path, monkeypatch, failing):
+    def held_open(entry, path):
+        if next(moves) == failing:
+            raise PermissionError(errno.EACCES, "In use")
+        return move(entry, path)
+
+    out = files.target(tmp_path / "out", folder=True).publish(folder_of("a", "b", "manifest.json"))
+    before, moves, move = {path: path.read_text() for path in out.iterdir()}, count(), Path.replace
+    monkeypatch.setattr(Path, "replace", held_open)
+    with pytest.raises(UserError, match="Nothing earlier was changed"):
+        files.target(tmp_path / "x", out, force=True, folder=True).publish(folder_of("b", "c", "manifest.json"))
+    assert {path: path.read_text() for path in out.iterdir()} == before
+
+
+def test_numbers_in_names_sort_by_value():
+    assert sorted(["Layer10", "layer2", "7", "layer"], key=files.natural) == ["7", "layer", "layer2", "Layer10"]

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from optfab.problems import UserError
+from optfab.problems import UserError, out_of_memory
 
 COMMANDS = {
     "train": "train",
@@ -44,15 +44,11 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            message, status = (
-                f"Error: {error.strerror or error}: {error.filename or 'check the files named'}.",
-                2,
-            )
-        except MemoryError:
-            message, status = (
-                "Error: out of memory. Use fewer pixels, less oversampling or a smaller batch.",
-                2,
-            )
+            message, status = f"Error: {error.strerror or error}: {error.filename or 'check the files named'}.", 2
+        except (MemoryError, RuntimeError) as error:
+            if not out_of_memory(error):
+                raise
+            message, status = "Error: out of memory. Use fewer pixels or inputs, or less oversampling.", 2
         except KeyboardInterrupt as interrupt:
             message, status = f"Stopped. {interrupt}", 130
         finally:

@@ -25,12 +25,7 @@ ROWS = {"error_free": "error-free bench", "before": "before", "after": "after"}
 @click.option("--steps", type=int, default=600, show_default=True, help="Training steps.")
 @click.option("--inputs", type=int, help="Held-out positions to score.  [default: all]")
 @click.option("--fid/--no-fid", default=True, help="Report FID beside PCC.")
-@options.overrides
-@options.out
-@options.force
-@options.seed
-@options.device
-@options.as_json
+@options.writing
 def command(design: str | None, as_json: bool, **given: Any) -> None:
     """Fine-tune a speckle GAN to its bench.
 

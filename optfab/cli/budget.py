@@ -9,12 +9,6 @@ from optfab.error_kinds import KINDS
 from optfab.units import FRACTIONS, quantity
 
 
-def _error_flags(function: Any) -> Any:
-    for kind in reversed(KINDS.values()):
-        function = click.option(f"--{kind.name}", is_flag=True, hidden=True)(function)
-    return function
-
-
 @click.command("budget")
 @options.design
 @click.option(
@@ -24,7 +18,7 @@ def _error_flags(function: Any) -> Any:
     metavar="LIST",
     help="The errors to budget; flags such as --shift name them too.  [default: shift,spacing,tilt,phase-noise]",
 )
-@_error_flags
+@options.together(*(click.option(f"--{kind.name}", is_flag=True, hidden=True) for kind in KINDS.values()))
 @click.option(
     "--yield", "wanted", default="0.9", metavar="SHARE", show_default=True, help="The share of builds to pass."
 )

@@ -1,7 +1,6 @@
 """`optfab export`."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import click
@@ -20,15 +19,9 @@ FLAGS = {
 }
 
 
-def _format_flags(function: Callable[..., None]) -> Callable[..., None]:
-    for name, text in reversed(FLAGS.items()):
-        function = click.option(f"--{name}", f"as_{name}", is_flag=True, help=text)(function)
-    return function
-
-
 @click.command("export")
 @options.design
-@_format_flags
+@options.together(*(click.option(f"--{name}", f"as_{name}", is_flag=True, help=text) for name, text in FLAGS.items()))
 @click.option("--stack", "stacks", multiple=True, help="Only these stacks, such as generator.  [default: all]")
 @click.option(
     "--scheme",
@@ -45,12 +38,7 @@ def _format_flags(function: Callable[..., None]) -> Callable[..., None]:
 @click.option("--raith/--no-raith", default=None, help="Put the dose in the datatype, as Raith writers read it.")
 @click.option("--marks/--no-marks", default=None, help="Draw the stop, marks and labels.  [default: marks]")
 @click.option("--simulate/--no-simulate", default=True, help="Score what the files hold. They are checked either way.")
-@options.overrides
-@options.out
-@options.force
-@options.seed
-@options.device
-@options.as_json
+@options.writing
 def command(design: str | None, overrides: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Write a design's plates as files to send out, with a manifest and a process sheet.
 

@@ -5,18 +5,14 @@ from typing import Any
 import click
 
 from optfab.cli import options, output
+from optfab.words import counted
 
 
 @click.command("generate")
 @options.design
 @click.option("--count", type=int, default=16, show_default=True, help="How many pictures.")
 @click.option("--window", is_flag=True, help="Keep only the part of the frame that the data's images cover.")
-@options.overrides
-@options.out
-@options.force
-@options.seed
-@options.device
-@options.as_json
+@options.writing
 def command(design: str | None, as_json: bool, **given: Any) -> None:
     """Make pictures, as built, from fresh random inputs.
 
@@ -28,5 +24,5 @@ def command(design: str | None, as_json: bool, **given: Any) -> None:
     with output.progress() as progress:
         result = generate(design, progress=progress, **given)
     count, (rows, columns) = result.summary["count"], result.summary["pixels"]
-    pictures = f"{count:,} picture{'s' * (count > 1)} of {rows} × {columns} px"
+    pictures = f"{counted(count, 'picture')} of {rows} × {columns} px"
     output.finish(as_json, result.summary, f"Wrote {result.path}: {pictures}.")

@@ -14,12 +14,7 @@ from optfab.units import show_length
 @click.option("--end", metavar="POSITION", help="Where the scan stops, in the same way.  [default: drawn]")
 @click.option("--count", type=int, default=10, show_default=True, help="Pictures in the strip.")
 @click.option("--frames", type=int, default=48, show_default=True, help="Pictures in the animation, one way.")
-@options.overrides
-@options.out
-@options.force
-@options.seed
-@options.device
-@options.as_json
+@options.writing
 def command(design: str | None, as_json: bool, **given: Any) -> None:
     """Morph one of a speckle GAN's pictures into another.
 

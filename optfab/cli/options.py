@@ -1,8 +1,22 @@
 """Arguments that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Several options as one decorator, listed in this order."""
+
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
 
 design = click.argument("design", required=False)
 out = click.option("--out", type=click.Path(path_type=Path), help="Where to write, instead of the default place.")
@@ -17,3 +31,4 @@ overrides = click.option(
     metavar="KEY=VALUE",
     help="Change a key of the spec: process.levels=16.",
 )
+writing = together(overrides, out, force, seed, device, as_json)  # for a command that makes files of a design

@@ -1,6 +1,6 @@
 """The options and the output that the Monte-Carlo commands share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -23,16 +23,7 @@ def finish(as_json: bool, summary: Mapping[str, Any], table: Table) -> None:
     )
 
 
-def _all(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def apply(function: Any) -> Any:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return apply
-
-
-common = _all(
+common = options.together(
     click.option(
         "--pass",
         "pass_rule",
@@ -41,15 +32,10 @@ common = _all(
     ),
     click.option("--inputs", type=int, metavar="N", help="Score this many inputs.  [default: all the fixed ones]"),
     click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler."),
-    options.overrides,
-    options.out,
-    options.force,
-    options.seed,
-    options.device,
-    options.as_json,
+    options.writing,
 )
 
-builds = _all(
+builds = options.together(
     click.option(
         "--distribution",
         type=click.Choice(["normal", "uniform", "limits"], case_sensitive=False),
@@ -64,6 +50,13 @@ builds = _all(
         metavar="LIST",
         help="Adjust each build: any of camera, refocus, gains, retrain.",
     ),
-    click.option("--retrain-steps", type=click.IntRange(1, 10**6), default=100, show_default=True, metavar="N"),
+    click.option(
+        "--retrain-steps",
+        type=click.IntRange(1, 10**6),
+        default=100,
+        show_default=True,
+        metavar="N",
+        help="Steps of retrain, for each build.",
+    ),
     click.option("--resume/--restart", default=True, help="Keep an interrupted run's trials.  [default: resume]"),
 )

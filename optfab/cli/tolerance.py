@@ -8,16 +8,12 @@ from optfab.cli import options, output, study
 from optfab.error_kinds import KINDS
 
 
-def _error_options(function: Any) -> Any:
-    for kind in reversed(KINDS.values()):
-        function = click.option(f"--{kind.name}", metavar="SIZE[,...]", multiple=True, help=kind.help)(function)
-    return function
-
-
 @click.command("tolerance")
 @options.design
 @click.option("--layers", metavar="COUNTS", help="How many plates are off, such as 1-5, at exactly the magnitude.")
-@_error_options
+@options.together(
+    *(click.option(f"--{kind.name}", metavar="SIZE[,...]", multiple=True, help=kind.help) for kind in KINDS.values())
+)
 @click.option("--trials", type=int, metavar="N", help="Trials a row.  [default: 32 with --layers, else 100]")
 @click.option(
     "--fid",

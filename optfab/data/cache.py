@@ -5,7 +5,9 @@ from pathlib import Path
 
 import platformdirs
 
+from optfab.files import user_path
+
 
 def cache_folder() -> Path:
     """The folder that OPTFAB_CACHE names, or else the user's own cache. It may not exist yet."""
-    return Path(os.environ.get("OPTFAB_CACHE") or platformdirs.user_cache_path("optfab")).expanduser()
+    return user_path(os.environ.get("OPTFAB_CACHE") or platformdirs.user_cache_path("optfab"))

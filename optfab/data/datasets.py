@@ -8,6 +8,7 @@ from optfab.data.folder import load_folder
 from optfab.data.kth import load_kth
 from optfab.data.labelled import Images
 from optfab.data.mnist import load_fashion, load_letters, load_mnist, load_sample
+from optfab.files import user_path
 from optfab.problems import UserError, unknown
 
 SPLITS = ("train", "test")
@@ -55,7 +56,7 @@ def load(
         raise unknown("data set", name, DATASETS)
     if split not in SPLITS:
         raise unknown("split", split, SPLITS)
-    folder = None if path is None else Path(path).expanduser()
+    folder = None if path is None else user_path(path)
     try:
         if folder and not folder.is_dir():
             raise UserError(f"{folder} is not a folder. Set data.path to the folder that holds the data.")

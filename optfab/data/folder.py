@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps
 from optfab import limits
 from optfab.data.images import place, resize
 from optfab.data.labelled import Images, choose, interleave
+from optfab.files import natural
 from optfab.problems import UserError
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def load_folder(split: str, path: Path | None, classes: Sequence[str] | None, si
     if path is None:
         raise UserError("The data set 'folder' needs data.path: a folder of images, or of class folders.")
     splits = _splits(path)
-    names = sorted(splits["train"], key=_natural)
+    names = sorted(splits["train"], key=natural)
     if classes:
         names = [names[index] for index in choose(classes, names)]
     elif strangers := sorted(splits["test"].keys() - names):
@@ -102,11 +102,6 @@ def _is_image(path: Path) -> bool:
 def _scrambled(path: Path) -> bytes:
     """A sort key that is the same on every machine, and unrelated to the order of the names."""
     return hashlib.sha256(path.stem.encode(errors="replace")).digest()
-
-
-def _natural(name: str) -> list[str | int]:
-    """A sort key that puts 2 before 10."""
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name.casefold())]
 
 
 def _frame(files: Sequence[Path], size: tuple[int, int] | None) -> tuple[int, int]:

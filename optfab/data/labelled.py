@@ -27,7 +27,7 @@ def choose(wanted: Sequence[str], classes: Sequence[str]) -> list[int]:
     for name in wanted:
         index = indices.get(name, indices.get(name.strip().casefold()))
         if index is None:
-            raise unknown("class", name, classes)
+            raise UserError(f"{unknown('class', name, classes)} Change data.classes; [] takes all.")
         if index in chosen:
             raise UserError(f"data.classes names the class '{classes[index]}' twice. Name each class once.")
         chosen.append(index)

@@ -15,6 +15,7 @@ import torch
 from numpy.typing import NDArray
 
 from optfab import limits
+from optfab.files import natural
 from optfab.problems import UserError
 
 Array = NDArray[Any]
@@ -83,11 +84,6 @@ def torch_arrays(path: Path, keys: Sequence[str]) -> dict[str, Array]:
         ) from None
     entries = _walk("", saved)
     return _chosen(path, {k: v for k, v in entries if not re.search(r"(^|\.)state\.\d+\.", k)}, keys)
-
-
-def natural(name: str) -> list[tuple[int, str]]:
-    """The sorting key that puts layer2 before layer10."""
-    return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d{1,18})", name)]
 
 
 def _walk(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Entry]]:

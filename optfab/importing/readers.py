@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optfab import limits, rasters
+from optfab.files import natural
 from optfab.importing import containers
 from optfab.importing.containers import Array
 from optfab.problems import UserError
@@ -78,7 +79,7 @@ def read_plates(paths: Sequence[Path], keys: Sequence[str] = (), plate_axis: str
                 plates.append(Plate(_real(values, place), source, greys, values.dtype.kind == "c"))
     require_one_shape([(plate.source, plate.values.shape) for plate in plates])
     names = [str(path) for path in paths]
-    if names == sorted(names) != sorted(names, key=containers.natural):
+    if names == sorted(names) != sorted(names, key=natural):
         logging.getLogger(__name__).warning(
             "The files are taken in the order given, which puts 10 before 2, as a shell's * does. Check the order."
         )

@@ -1,7 +1,7 @@
 """Fine-tune a speckle GAN's later units to what its first units really do."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +14,13 @@ from optfab.error_kinds import kind_of
 from optfab.families.speckle import network, objectives, recordings
 from optfab.families.speckle.family import split
 from optfab.families.speckle.network import Shots
+from optfab.jobs.results import Made
 from optfab.levels import quantize
 from optfab.problems import UserError
 from optfab.progress import Progress, silent
 from optfab.spec import Overrides, Spec
 from optfab.spec.magnitudes import limit
 from optfab.training import loop
-
-
-@dataclass(frozen=True)
-class Adaptation:
-    """The adapted design and its file. The summary has held-out scores `before` and `after`."""
-
-    path: Path
-    summary: Mapping[str, Any]
-    design: Design
 
 
 def adapt(
@@ -48,12 +40,13 @@ def adapt(
     device: str | None = None,
     overrides: Overrides = (),
     progress: Progress = silent,
-) -> Adaptation:
+) -> Made:
     """Retrain the units after the first `units`, and the digital weights, on those units' camera frames.
 
     The frames come from the folder `frames`, or from a simulated bench with `faults` such as ["shift=2px"],
     which records `positions` training positions. Scores are as built, on at most `inputs` held-out positions:
-    on the simulated bench, or from the real frames with the later units simulated.
+    on the simulated bench, or from the real frames with the later units simulated. The summary has them `before`
+    and `after`.
     """
     if (frames is None) == (not faults):
         raise UserError("Give either --frames FOLDER, recorded on your bench, or a --fault such as shift=2px.")
@@ -61,12 +54,10 @@ def adapt(
         raise UserError("--positions and --save-frames are for a simulated bench. Leave them out with --frames.")
     ideal = load(design, overrides).to(choose_device(device))
     spec, (training, held_out) = ideal.spec, split(ideal)
-    _require_counts(
-        units=(units, len(spec.working)),
-        steps=(steps, limits.STEPS),
-        positions=(positions, len(training)),
-        inputs=(inputs, limits.PICTURES),
-    )
+    limits.require_count("--units", units, len(spec.working))
+    limits.require_count("--steps", steps, limits.STEPS)
+    limits.require_count("--positions", positions, len(training))
+    limits.require_count("--inputs", inputs, limits.PICTURES)
     target = files.target(DESIGNS / f"{files.safe_name(ideal.name)}-adapted.npz", out, force)
     folder = None if save_frames is None else files.target(Path(save_frames), save_frames, force, folder=True)
     build = _build(spec, faults, seed)
@@ -81,7 +72,7 @@ def adapt(
         recording = recordings.record(on_bench(ideal), units, visited.sort().values, progress)
         judged = network.shots_at(ideal, held_out[:inputs])
     else:
-        recording = recordings.read(ideal, Path(frames).expanduser(), units)
+        recording = recordings.read(ideal, files.user_path(frames), units)
         _require_trainable(ideal, spec.working[-1] in recording.frames)
         judged = recording.shots(ideal, held_out)[:inputs]
     shots = recording.shots(ideal, training)
@@ -111,13 +102,7 @@ def adapt(
     for done, (name, (version, seen)) in enumerate(scored.items(), 1):
         summary[name] = _scores(version, seen, fid)
         progress("Scores", done, len(scored))
-    return Adaptation(path, {"path": path, **summary}, replace(adapted, name=path.stem))
-
-
-def _require_counts(**counts: tuple[int | None, int]) -> None:
-    for flag, (count, most) in counts.items():
-        if count is not None and not 1 <= count <= most:
-            raise UserError(f"--{flag} must be from 1 to {most:,}, not {count:,}.")
+    return Made(path, {"path": path, **summary}, replace(adapted, name=path.stem))
 
 
 def _require_trainable(design: Design, all_recorded: bool) -> None:

@@ -8,7 +8,8 @@ from optfab.design import Design, choose_device, load
 from optfab.error_kinds import MAIN_ERRORS, kind_of
 from optfab.errors import DISTRIBUTIONS
 from optfab.files import REPORTS
-from optfab.jobs.tolerance import Report, publish
+from optfab.jobs.reports import publish
+from optfab.jobs.results import Written
 from optfab.problems import UserError, unknown
 from optfab.progress import Progress, silent
 from optfab.reporting import budget as report
@@ -43,7 +44,7 @@ def budget(
     device: str | None = None,
     overrides: Overrides = (),
     progress: Progress = silent,
-) -> Report:
+) -> Written:
     """Give each of `errors` an equal share of the loss, scale them together, and confirm the result on fresh trials.
 
     With no errors named they are shift, spacing, tilt and phase noise. The search and its check each take `trials`
@@ -76,4 +77,4 @@ def budget(
         summary |= levels_needed(rig, pass_rule)
         summary["verdict"] = report.verdict(summary)
         lines = scores.assign(passed=rule.passes(scores).astype(int)).rename_axis("trial")
-        return publish(place, report.document(rig, rule, scores, summary), summary, lines.to_csv)
+        return publish(place, report.document(rig, rule, scores, summary), summary, trials=lines.to_csv)

@@ -9,7 +9,8 @@ from typing import Any
 from optfab import files
 from optfab.design import Design, choose_device, load
 from optfab.files import REPORTS
-from optfab.jobs.tolerance import Report, publish
+from optfab.jobs.reports import publish
+from optfab.jobs.results import Written
 from optfab.problems import UserError
 from optfab.progress import Progress, silent
 from optfab.reporting import comparison
@@ -37,7 +38,7 @@ def compare(
     device: str | None = None,
     overrides: Overrides = (),
     progress: Progress = silent,
-) -> Report:
+) -> Written:
     """Each design's scores as built, its yield at each ± `shift` of every plate, and the shift that it tolerates."""
     if len(designs) < 2:
         raise UserError("Name two or more designs to compare.")

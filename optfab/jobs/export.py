@@ -1,13 +1,11 @@
 """Export a design, read the files back, and simulate what they hold."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from optfab import evaluation, files, levels
@@ -16,11 +14,13 @@ from optfab.fabrication import manifest as manifests
 from optfab.fabrication.feasibility import require_feasible
 from optfab.fabrication.formats import FORMATS
 from optfab.fabrication.manifest import Manifest
+from optfab.jobs.results import Written
 from optfab.levels import LevelMaps
-from optfab.problems import UserError, unknown
+from optfab.problems import UserError, out_of_memory, unknown
 from optfab.progress import Progress, silent
 from optfab.reporting import render, sheet
 from optfab.spec import Overrides
+from optfab.words import counted
 
 EXPORTS = Path("exports")
 SHEET = "process-sheet.html"
@@ -28,14 +28,6 @@ _IMAGES, _JUDGED, _PICTURES = 200, 40, 9  # inputs for a classifier, a discrimin
 _SQUARE = 2  # the fewest samples per pixel and axis that show a pixel's edges
 
 Pictures = dict[str, NDArray[np.float32]]
-
-
-@dataclass(frozen=True)
-class Export:
-    """The folder, and its manifest with `path` and `sheet` added."""
-
-    path: Path
-    summary: Mapping[str, Any]
 
 
 def export(
@@ -50,11 +42,11 @@ def export(
     device: str | None = None,
     overrides: Overrides = (),
     progress: Progress = silent,
-) -> Export:
+) -> Written:
     """Write `formats`, such as ["gds", "stl"], with a manifest and a process sheet, for `stacks` or for all.
 
     Every file is read back, and nothing is kept if one pixel differs. With `simulate`, the sheet has
-    the scores of what was read.
+    the scores of what was read. The summary is the manifest, with `path` and `sheet` added.
     """
     kinds = _chosen("format", formats, list(FORMATS))
     if not kinds:
@@ -88,7 +80,7 @@ def export(
 
     path = target.publish(write)
     progress("Exporting", tasks, tasks)
-    return Export(path, {"path": path, "sheet": path / SHEET, **manifest})
+    return Written(path, {"path": path, "sheet": path / SHEET, **manifest})
 
 
 def _chosen(kind: str, given: str | Sequence[str], known: list[str]) -> list[str]:
@@ -136,8 +128,10 @@ def _proof(ideal: Design, read: LevelMaps, seed: int) -> tuple[dict[str, Any], P
         }
         # The largest comes first, so that a refusal wastes no time.
         seen = {name: evaluation.observe(build, probe) for name, build in builds.items()}
-    except (UserError, MemoryError, torch.cuda.OutOfMemoryError) as reason:
-        note = f"The simulation was left out. {str(reason) or 'It ran out of memory.'}"
+    except (UserError, MemoryError, RuntimeError) as reason:
+        if not (short := out_of_memory(reason)) and not isinstance(reason, UserError):
+            raise
+        note = f"The simulation was left out. {'It ran out of memory.' if short else reason}"
         logging.getLogger(__name__).warning(note)
         return {"scores": None, "scores_note": note}, {}
     scores, pictures = {}, {}
@@ -147,7 +141,7 @@ def _proof(ideal: Design, read: LevelMaps, seed: int) -> tuple[dict[str, Any], P
         if (made := seen[name].pictures) is not None:
             pictures[name] = made.cpu().numpy()
     note = f"Scores of the stack {stack}" if len(spec.working) == 1 else "Scores"
-    note += f" on {probe.count} input{'s' * (probe.count > 1)}."
+    note += f" on {counted(probe.count, 'input')}."
     if pictures:
         paired = seen["ideal"].targets is not None
         note += " PCC is against the targets, and SSIM" if paired else " PCC and SSIM are"

@@ -3,34 +3,24 @@
 import itertools
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from optfab import evaluation, files, limits
 from optfab.design import Design, choose_device, load
+from optfab.jobs.results import Written
 from optfab.levels import quantize
 from optfab.problems import UserError
 from optfab.progress import Progress, silent
+from optfab.rasters import write_sheet
 from optfab.spec import Overrides
 
 _PIXELS_AT_ONCE = 2**24
-_GAP, _GREY = 2, 96  # the lines between a sheet's pictures
 
 Pictures = NDArray[np.float32]
-
-
-@dataclass(frozen=True)
-class Generated:
-    """The file, and a summary with the `count` and the `pixels` (rows, columns) of its pictures."""
-
-    path: Path
-    summary: Mapping[str, Any]
 
 
 def generate(
@@ -44,13 +34,13 @@ def generate(
     device: str | None = None,
     overrides: Overrides = (),
     progress: Progress = silent,
-) -> Generated:
+) -> Written:
     """Write `count` pictures as built, each at a peak of 1: whole frames, or only their `window`.
 
-    They make a PNG sheet, or float32 [n, y, x] if `out` ends in `.npy`.
+    They make a PNG sheet, or float32 [n, y, x] if `out` ends in `.npy`. The summary has their `count` and
+    their `pixels` (rows, columns).
     """
-    if not 1 <= count <= limits.PICTURES:
-        raise UserError(f"--count must be from 1 to {limits.PICTURES:,}, not {count:,}.")
+    limits.require_count("--count", count, limits.PICTURES)
     built = quantize(load(design, overrides).to(choose_device(device)))
     target = files.target(files.REPORTS / f"{files.safe_name(built.name)}-pictures.png", out, force)
     writers = {".png": _write_sheet, ".npy": _write_array}
@@ -63,7 +53,7 @@ def generate(
         logging.getLogger(__name__).info("This design's source is fixed, so it makes only %d.", count)
     shape = (count, *first.shape[1:])
     path = target.publish(lambda draft: writers[suffix](draft, itertools.chain([first], batches), shape))
-    return Generated(path, {"path": path, "design": built.name, "count": count, "pixels": shape[1:], "seed": seed})
+    return Written(path, {"path": path, "design": built.name, "count": count, "pixels": shape[1:], "seed": seed})
 
 
 def _at_once(built: Design) -> int:
@@ -90,12 +80,4 @@ def _write_array(path: Path, batches: Iterable[Pictures], shape: tuple[int, ...]
 
 
 def _write_sheet(path: Path, batches: Iterable[Pictures], shape: tuple[int, ...]) -> None:
-    count, down, across = shape[0], shape[1] + _GAP, shape[2] + _GAP
-    columns = math.ceil(math.sqrt(count))
-    size = (columns * across - _GAP, math.ceil(count / columns) * down - _GAP)
-    limits.require_memory(math.prod(size), f"A sheet of {count:,} pictures", "Ask for fewer, or end --out in .npy.")
-    sheet = Image.new("L", size, _GREY)
-    for number, picture in enumerate(itertools.chain.from_iterable(batches)):
-        greys = Image.fromarray((picture * 255).round().astype(np.uint8))
-        sheet.paste(greys, (number % columns * across, number // columns * down))
-    sheet.save(path, format="PNG")
+    write_sheet(path, itertools.chain.from_iterable(batches), shape, math.ceil(math.sqrt(shape[0])))

@@ -1,7 +1,7 @@
 """Make a design from masks that were trained elsewhere, or from an export."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from optfab.design import Design, choose_device, save, stamp
 from optfab.importing import conventions
 from optfab.importing.exports import Reliefs, read_export
 from optfab.importing.readers import read_plates
+from optfab.jobs.results import Made
 from optfab.problems import UserError, unknown
 from optfab.spec import Overrides, Spec, parse
 from optfab.spec.reading import Document, document, merge
@@ -27,15 +28,6 @@ _CAUSES = (
     "Other causes are the units or a sigmoid in the model (--units), the order of the plates, the "
     "wavelength, the gaps, data.size, and the detectors' places and order."
 )
-
-
-@dataclass(frozen=True)
-class Import:
-    """The design and its file. `summary` has the geometry, the `conventions` taken and any `accuracy`."""
-
-    path: Path
-    design: Design
-    summary: Mapping[str, Any]
 
 
 def import_masks(
@@ -55,14 +47,15 @@ def import_masks(
     force: bool = False,
     device: str | None = None,
     overrides: Overrides = (),
-) -> Import:
+) -> Made:
     """Save the masks in `paths` as a design: one stacked file, a file for each plate in order, or an export.
 
     Lengths are text with units, or numbers in metres. They come before the `spec`, and that before what an
     export's manifest says. `units` is what the number 1 stands for and `white` an image's highest grey;
-    `keys` choose arrays in a file, or a stack of an export; `plate_axis` is "first" or "last".
+    `keys` choose arrays in a file, or a stack of an export; `plate_axis` is "first" or "last". The summary has the
+    geometry, the `conventions` taken and any `accuracy`.
     """
-    sources = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    sources = [files.user_path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
     if not sources:
         raise UserError("Name the files that hold the masks.")
     if plate_axis not in (None, "first", "last"):
@@ -104,7 +97,7 @@ def import_masks(
         "conventions": taken,
     }
     scores = _score(design.to(place), conjugate, transpose) if parsed.family == "classifier" else {}
-    return Import(path, design, summary | scores)
+    return Made(path, summary | scores, design)
 
 
 @dataclass(frozen=True)

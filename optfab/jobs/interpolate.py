@@ -1,22 +1,20 @@
 """Interpolate between two of a speckle GAN's pictures by scanning the beam."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from optfab import evaluation, files, units
+from optfab import evaluation, files, limits, rasters, units
 from optfab.design import Design, choose_device, load
 from optfab.families.base import pick
 from optfab.families.speckle import medium, network
 from optfab.families.speckle.family import require_speckle
 from optfab.files import REPORTS
+from optfab.jobs.results import Written
 from optfab.levels import quantize
 from optfab.problems import UserError
 from optfab.progress import Progress, silent
@@ -24,17 +22,8 @@ from optfab.spec import Overrides
 
 STRIP, ANIMATION, PATH = "strip.png", "animation.gif", "path.csv"
 _MOST = 1000  # pictures in a strip or an animation
-_GAP, _GREY = 2, 96  # the lines between a strip's pictures
 _ANIMATION_SIDE = 256  # frames are enlarged by a whole factor to at least this
 _FRAME_MS, _PAUSE_MS = 60, 600
-
-
-@dataclass(frozen=True)
-class Interpolation:
-    """The folder, and a summary with the scan's `start` and `end` as (x, y) in metres."""
-
-    path: Path
-    summary: Mapping[str, Any]
 
 
 def interpolate(
@@ -50,15 +39,14 @@ def interpolate(
     device: str | None = None,
     overrides: Overrides = (),
     progress: Progress = silent,
-) -> Interpolation:
+) -> Written:
     """Scan in a straight line, as built, and write a strip of `count` pictures and an animation of `frames`.
 
     `start` and `end` are rows of the scan table, or places on the diffuser such as "-20um,15um".
-    Left out, they are drawn.
+    Left out, they are drawn. The summary has them as (x, y) in metres.
     """
-    for flag, number in (("count", count), ("frames", frames)):
-        if not 2 <= number <= _MOST:
-            raise UserError(f"--{flag} must be from 2 to {_MOST:,}, not {number:,}.")
+    limits.require_count("--count", count, _MOST, least=2)
+    limits.require_count("--frames", frames, _MOST, least=2)
     built = quantize(load(design, overrides).to(choose_device(device)))
     require_speckle(built)
     scan = built.weights["scan"].cpu()
@@ -74,18 +62,17 @@ def interpolate(
     pictures = evaluation.observe(built, probe).pictures
     assert pictures is not None
     progress("Scanning", 1, 1)
-    greys = (pictures * 255).round().byte().cpu().numpy()
+    strip, moving = np.split(pictures.cpu().numpy(), [count])
 
     def write(folder: Path) -> None:
-        spaced = np.pad(greys[:count], ((0, 0), (0, 0), (0, _GAP)), constant_values=_GREY)
-        Image.fromarray(np.hstack(list(spaced))[:, :-_GAP]).save(folder / STRIP)
-        _write_animation(greys[count:], folder / ANIMATION)
+        rasters.write_sheet(folder / STRIP, strip, strip.shape, count)
+        _write_animation(rasters.greys(moving), folder / ANIMATION)
         np.savetxt(folder / PATH, spots[count:].numpy(), "%.7g", ",", header="x_m,y_m", comments="")
 
     path = target.publish(write)
     summary = {"path": path, "design": built.name, "start": first.tolist(), "end": last.tolist()}
     summary |= {"count": count, "frames": frames, "strip": path / STRIP, "animation": path / ANIMATION}
-    return Interpolation(path, summary)
+    return Written(path, summary)
 
 
 def _spot(scan: Tensor, flag: str, given: int | str) -> Tensor:

@@ -6,7 +6,8 @@ from pathlib import Path
 from optfab import evaluation, files
 from optfab.design import Design, choose_device, load
 from optfab.files import REPORTS
-from optfab.jobs.tolerance import Report, publish
+from optfab.jobs.reports import publish
+from optfab.jobs.results import Written
 from optfab.problems import UserError
 from optfab.reporting.tolerance import replay_document
 from optfab.tolerancing.journal import fingerprint
@@ -23,7 +24,7 @@ def replay(
     out: Path | str | None = None,
     force: bool = False,
     device: str | None = None,
-) -> Report:
+) -> Written:
     """Trial number `trial` of trials.csv in the folder `report`. Name the `design` only if it has moved."""
     listing = (Path(report).parent if Path(report).is_file() else Path(report)) / "summary.json"
     try:

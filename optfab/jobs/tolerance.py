@@ -1,21 +1,19 @@
 """Monte-Carlo tolerancing."""
 
 import csv
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from optfab import design_file, evaluation, files
 from optfab.design import Design, choose_device, load
 from optfab.files import REPORTS
+from optfab.jobs.reports import publish
+from optfab.jobs.results import Written
 from optfab.problems import unknown
 from optfab.progress import Progress, silent
-from optfab.records import to_json
 from optfab.reporting import tolerance as report
-from optfab.reporting.document import Document
-from optfab.reporting.render import write_report
 from optfab.spec import Overrides
 from optfab.tolerancing import analysis
 from optfab.tolerancing.journal import fingerprint
@@ -27,29 +25,6 @@ from optfab.tolerancing.studies import Magnitudes, plan
 from optfab.tolerancing.sweep import sweeping
 
 FID_CHOICES = ("median", "all", "none")
-
-
-@dataclass(frozen=True)
-class Report:
-    """A report's folder, and what its summary.json holds."""
-
-    path: Path
-    summary: Mapping[str, Any]
-
-
-def publish(
-    place: files.Target, document: Document, summary: Mapping[str, Any], trials: Callable[[Path], object] | None = None
-) -> Report:
-    """Write a report's folder. `trials` writes its trials.csv."""
-
-    def write(folder: Path) -> None:
-        if trials:
-            trials(folder / "trials.csv")
-        write_report(document, folder)
-        (folder / "summary.json").write_text(to_json(summary), "utf-8")
-
-    path = place.publish(write)
-    return Report(path, {"path": path, **summary})
 
 
 def tolerance(
@@ -74,7 +49,7 @@ def tolerance(
     device: str | None = None,
     overrides: Overrides = (),
     progress: Progress = silent,
-) -> Report:
+) -> Written:
     """Build the design many times with `errors`, such as `{"shift": "1px"}`, and report how many builds are good.
 
     With `layers`, such as "1-5", so many plates get one error at exactly its magnitude. Without, every plate gets
@@ -121,7 +96,7 @@ def tolerance(
         }
         findings = analysis.Findings(rig, study, rule, scores, summary)
         summary["verdict"] = report.verdict(findings)
-        return publish(place, report.document(findings), summary, lambda path: _write_trials(findings, path))
+        return publish(place, report.document(findings), summary, trials=lambda path: _write_trials(findings, path))
 
 
 def _write_trials(findings: analysis.Findings, path: Path) -> None:

@@ -2,9 +2,10 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -18,11 +19,12 @@ from optfab.design_file import DESIGNS
 from optfab.families import FAMILIES
 from optfab.families.base import Probe, Stage, images
 from optfab.files import REPORTS
+from optfab.jobs.reports import publish
+from optfab.jobs.results import Made
 from optfab.levels import quantize
 from optfab.problems import UserError
 from optfab.progress import Progress, silent
-from optfab.records import to_json
-from optfab.reporting import render, training
+from optfab.reporting import training
 from optfab.spec import Overrides, Spec, parse, presets, read
 from optfab.training import checkpoints, loop
 from optfab.training.checkpoints import Run
@@ -34,13 +36,10 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Training:
-    """The design's file and its report's folder. The summary has the scores as built."""
+class Training(Made):
+    """The summary has the scores as built, and `report` is the report's folder."""
 
-    path: Path
-    summary: Mapping[str, Any]
     report: Path
-    design: Design
 
 
 def train(
@@ -64,7 +63,7 @@ def train(
     named = spec is not None or bool(overrides) or seed is not None
     wanted = None if resume and not named else _spec(spec or DEFAULT, overrides, seed)
     with _opened(wanted, resume, place) as run:
-        run.out = run.out if out is None else str(Path(out).expanduser())
+        run.out = run.out if out is None else str(files.user_path(out))
         target = files.target(DESIGNS / f"{files.safe_name(run.spec.name)}.npz", run.out, force)
         files.target(REPORTS / "training", folder=True)
         flat = loop.untrained(run.spec).to(place)
@@ -154,18 +153,14 @@ def _reported(ideal: Design, path: Path, state: loop.State, probe: Probe, fid: b
     progress("Report", 2, 3, "figures")
     history = pd.DataFrame(state.history or {"stage": []})
     history.insert(1, "step", history.groupby("stage").cumcount() + 1)
-
-    def write(folder: Path) -> None:
-        render.write_report(training.document(ideal, built, warm, summary, history), folder)
-        history.to_csv(folder / "history.csv", index=False, float_format="%.6g")
-        (folder / "summary.json").write_text(to_json(summary) + "\n", "utf-8")
-
-    report = files.target(REPORTS / f"{files.safe_name(path.stem)}-training", folder=True).publish(write)
+    place = files.target(REPORTS / f"{files.safe_name(path.stem)}-training", folder=True)
+    document = training.document(ideal, built, warm, summary, history)
+    report = publish(place, document, summary, history=partial(history.to_csv, index=False, float_format="%.6g")).path
     ideal = replace(ideal, provenance={**ideal.provenance, "scores": training.headlines(scores)})
     if path.exists() and path.stat().st_mtime_ns == stored.st_mtime_ns:  # not replaced meanwhile
         files.replace_file(path, lambda draft: save(ideal, draft))
     progress("Report", 3, 3)
-    return Training(path, summary | {"report": report}, report, ideal)
+    return Training(path, summary | {"report": report}, ideal, report)
 
 
 def _picture_scores(built: Design, probe: Probe, fid: bool) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import logging
-import tempfile
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -13,8 +12,9 @@ from torch import Tensor
 
 from optfab.data.cache import cache_folder
 from optfab.data.images import place, resize
+from optfab.files import replace_file
 from optfab.metrics.network import Network
-from optfab.problems import unknown
+from optfab.problems import UserError, unknown
 
 log = logging.getLogger(__name__)
 
@@ -62,11 +62,8 @@ def cached_features(pictures: Tensor, protocol: str = "frame", device: str | tor
     with suppress(Exception), path.open("rb") as file:
         return torch.from_numpy(np.load(file)["features"].reshape(len(pictures), FEATURES))
     found = features(pictures, protocol, device)
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as staging:
-            np.savez(Path(staging, path.name), features=found.numpy())
-            Path(staging, path.name).replace(path)
+    with suppress(UserError):  # a cache that can't be written costs only time
+        replace_file(path, lambda draft: np.savez(draft, features=found.numpy()))
     return found
 
 

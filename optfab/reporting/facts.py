@@ -7,6 +7,7 @@ from optfab.error_kinds import KINDS
 from optfab.reporting.document import Table
 from optfab.spec import Spec
 from optfab.units import show_length
+from optfab.words import counted
 
 
 def design_table(spec: Spec, provenance: Mapping[str, Any]) -> Table:
@@ -19,7 +20,7 @@ def design_table(spec: Spec, provenance: Mapping[str, Any]) -> Table:
         pixels = " × ".join(map(str, geometry.pixels))
         aperture = " × ".join(show_length(side * optics.pitch) for side in geometry.pixels)
         gaps = ", ".join(map(show_length, geometry.gaps if len(set(geometry.gaps)) > 1 else geometry.gaps[:1]))
-        plates = f"{geometry.plates} plate{'s' * (geometry.plates > 1)}"
+        plates = counted(geometry.plates, "plate")
         rows.append((f"Stack {name}", f"{plates} of {pixels} px = {aperture}; gaps {gaps}"))
     rows.append(("Sampling", f"{optics.oversample} × {optics.oversample} to a pixel"))
     if spec.family != "masks":

@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
-from optfab.units import show_length
+from optfab.units import length, show_length
 
 WIDTH = 9.0  # inches
 INK, FAINT = "#1f2933", "#d9dee4"
@@ -23,6 +24,7 @@ COLOURS = (
     "#56b4e9",
     "#555555",
 )  # safe for colour blindness
+_NAMED = 26  # the most classes whose names fit on an axis
 _LARGEST_SIDE = 400  # pixels of one picture in a grid
 
 
@@ -42,17 +44,23 @@ def plots(rows: int = 1, columns: int = 1, *, height: float = 3.0, width: float 
 def length_unit(metres: float) -> tuple[str, float]:
     """The name and the size in metres of the unit that suits a length, for an axis."""
     unit = show_length(metres).split()[1]
-    return unit, {"m": 1.0, "mm": 1e-3, "µm": 1e-6, "nm": 1e-9}[unit]
+    return unit, length(f"1 {unit}")
 
 
-def plane(axes: Axes, values: ArrayLike, pitch: float, **style: Any) -> Any:
-    """Draw `values` [y, x] with row 0 on top and axes in lengths. Returns the image, for a colour bar."""
-    values = np.asarray(values)
-    unit, size = length_unit(pitch * max(values.shape[:2]))
-    rows, columns = (count * pitch / size for count in values.shape[:2])
+def confusion_matrix(axes: Axes, classes: Sequence[str], counts: ArrayLike) -> None:
+    """Draw each true class's share that was given each name. The figure's last panel gets the colour bar."""
+    matrix = np.asarray(counts)
+    shares = matrix / matrix.sum(1, keepdims=True).clip(min=1)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
     axes.grid(False)
-    axes.set(xlabel=f"x ({unit})", ylabel=f"y ({unit})")
-    return axes.imshow(_thinned(values), extent=(0, columns, rows, 0), interpolation="none", **style)
+    axes.set(xlabel="Named class", ylabel="True class")
+    if len(classes) <= _NAMED:
+        names = [name[:12] for name in classes]
+        axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
+        axes.set_yticks(range(len(names)), names)
+    if axes is axes.figure.axes[-1]:
+        bar = axes.inset_axes((1.04, 0, 0.04, 1))
+        axes.figure.colorbar(image, cax=bar, label="Share of the true class", format=PercentFormatter(1))
 
 
 def picture_grid(

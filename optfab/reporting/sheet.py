@@ -14,6 +14,7 @@ from optfab.levels import LevelMaps
 from optfab.reporting import sheet_figures, sheet_layout
 from optfab.reporting.document import Block, Document, Section, Table
 from optfab.units import show_length
+from optfab.words import counted
 
 _THINNEST_WAFER = 100e-6
 _RELIEFS = {"gds", "oas", "stl", "3mf"}
@@ -51,17 +52,13 @@ def score_table(manifest: Manifest) -> Table | None:
     return Table(manifest["scores_note"], ["Build", *(_SCORES[key] for key in keys), "A pixel is"], rows)
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count > 1)}"
-
-
 def _sampling(oversample: int) -> str:
     return "a point" if oversample == 1 else f"a square of {oversample}×{oversample} samples"
 
 
 def _verdict(design: Design, manifest: Manifest, shown: bool) -> str:
     count = sum(stack["plates"] for stack in manifest["stacks"].values())
-    things = _counted(count, "SLM frame" if shown else "plate")
+    things = counted(count, "SLM frame" if shown else "plate")
     levels, pitch = manifest["levels"], show_length(manifest["pitch"])
     what = f"Show {things} with {pitch} pixels and {levels} phase levels"
     if not shown:
@@ -90,7 +87,7 @@ def _sizes(manifest: Manifest, noun: str) -> list[tuple[str, str]]:
         rows.append(
             (
                 f"Stack {name}",
-                f"{_counted(stack['plates'], noun)} of {wide} × {high} pixels: {aperture} (width × height)",
+                f"{counted(stack['plates'], noun)} of {wide} × {high} pixels: {aperture} (width × height)",
             )
         )
     return rows
@@ -190,7 +187,7 @@ def _proof(manifest: Manifest, pictures: Mapping[str, NDArray[np.float32]]) -> l
         return [*blocks, manifest["scores_note"]]
     blocks += [
         table,
-        "Ideal has the continuous phases, and quantized the levels, both sampled as the spec says. The last "
+        "Ideal has the phases as stored, and quantized the levels, both sampled as the spec says. The last "
         "row is what the files hold, with pixels as flat squares. No row has errors of making or assembly: "
         "optfab tolerance studies those.",
     ]

@@ -15,6 +15,7 @@ from optfab.levels import LevelMaps
 from optfab.reporting import figures
 from optfab.reporting.document import Chart
 from optfab.units import show_length
+from optfab.words import counted
 
 _COLUMNS = 5
 _GLASS = "#9ec5e8"
@@ -68,7 +69,7 @@ def die(design: Design, manifest: Manifest) -> Chart:
     axes.autoscale()
     axes.grid(False)
     masks = plan.masks if len(plan.masks) <= 8 else (plan.masks[0], plan.masks[-1])
-    names = {mask.tag: f"{mask.steps} step{'s' * (mask.steps > 1)}" for mask in masks}
+    names = {mask.tag: counted(mask.steps, "step") for mask in masks}
     names |= {tag: name for name, tag in plan.others.items()}
     patches = [Patch(color=colours[tag], label=f"{tag[0]}/{tag[1]}: {text}") for tag, text in names.items()]
     axes.legend(handles=patches, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)

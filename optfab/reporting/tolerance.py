@@ -15,7 +15,6 @@ from optfab.reporting.verdicts import (
     NAMES,
     Record,
     brief,
-    counted,
     left_out,
     method,
     nominal_section,
@@ -30,6 +29,7 @@ from optfab.spec.magnitudes import describe
 from optfab.tolerancing.analysis import WANTED_YIELD, Findings
 from optfab.tolerancing.rig import BEFORE, Rig
 from optfab.tolerancing.rules import headline
+from optfab.words import counted
 
 _AXES = {"x": "horizontal", "y": "vertical", "z": "along z", None: ""}
 _ROWS_PICTURED = 4

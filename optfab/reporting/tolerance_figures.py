@@ -15,7 +15,7 @@ from optfab import evaluation
 from optfab.design import Design
 from optfab.error_kinds import kind_of
 from optfab.reporting.document import Block, Chart
-from optfab.reporting.figures import COLOURS, INK, picture_grid, plots
+from optfab.reporting.figures import COLOURS, INK, confusion_matrix, picture_grid, plots
 from optfab.reporting.verdicts import NAMES, Record, brief, ways
 from optfab.tolerancing.rig import Rig
 from optfab.tolerancing.rules import Rule, headline
@@ -129,15 +129,8 @@ def side_by_side(rig: Rig, builds: Mapping[str, Design], name: str, caption: str
     if rig.probe.classes:
         figure, panels = plots(1, len(seen), height=3.2)
         for axes, label, counts in zip(panels, builds, map(evaluation.confusion, seen), strict=True):
-            shares = counts / counts.sum(1, keepdim=True).clamp_min(1)
-            image = axes.imshow(shares.numpy(), cmap="Blues", vmin=0, vmax=1)
-            axes.grid(False)
+            confusion_matrix(axes, rig.probe.classes, counts.numpy())
             axes.set_title(f"{label.replace(chr(10), ' ')}: {counts.trace() / counts.sum():.1%}", fontsize=10)
-            axes.set(xlabel="Named class", ylabel="True class")
-            if len(classes := [text[:12] for text in rig.probe.classes]) <= 26:
-                axes.set_xticks(range(len(classes)), classes, rotation=90 * (max(map(len, classes)) > 4))
-                axes.set_yticks(range(len(classes)), classes)
-        figure.colorbar(image, ax=panels, label="Share of the true class", format=PercentFormatter(1), shrink=0.7)
         return Chart(name, f"{caption} Confusion matrices, with each build's accuracy.".strip(), figure)
     pictures = [first_pictures(observation.pictures) for observation in seen]
     figure = picture_grid(pictures, list(builds), pitch=rig.built.spec.optics.pitch)

@@ -11,6 +11,7 @@ from optfab.reporting.document import Block, Command, Document, Section, Table
 from optfab.reporting.facts import design_table
 from optfab.reporting.scores import Scores
 from optfab.spec import Spec
+from optfab.words import listed
 
 # Each headline score's name, its baseline's key, and the words for that.
 _HEADLINES = {
@@ -36,8 +37,7 @@ def verdict(scores: Scores, spec: Spec) -> str:
         name, other, phrase = _HEADLINES[key]
         baseline = f" ({phrase.format(scores[other])})" if other in scores else ""
         parts.append(f"{name} of {words.shown(scores, key)}{baseline}")
-    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-    opening = f"Built at {spec.staircase.count} levels, the design has {listed}."
+    opening = f"Built at {spec.staircase.count} levels, the design has {listed(parts)}."
     return " ".join([opening, *words.caveats(scores, spec)])
 
 
@@ -53,7 +53,7 @@ def document(ideal: Design, built: Design, warm: Design | None, summary: Scores,
     if warm is not None:
         sections.append(Section("Before and after", _stages_compared(spec, summary, history)))
     if len(history):
-        sections.append(Section("Training", charts.curves(history)))
+        sections.append(Section("Training", [*_contest(spec), *charts.curves(history)]))
     steps = Command(f"optfab evaluate {path}\noptfab tolerance {path}")
     sections += [
         Section("Masks", charts.masks(built)),
@@ -82,6 +82,24 @@ def _classes(summary: Scores) -> list[Block]:
     return blocks
 
 
+def _contest(spec: Spec) -> list[str]:
+    """What shaped an optical generator in its adversarial stage, beside the discriminator."""
+    training, notes = spec.training, list[str]()
+    if "discriminator" not in spec.stacks or not training.steps:
+        return notes
+    if training.anchor:
+        notes.append(
+            "The adversarial stage was anchored: the warm start's loss was added to the generator's, with the "
+            f"weight {training.anchor:g}. So the pictures are not the contest's work alone."
+        )
+    if training.settle:
+        notes.append(
+            f"During the adversarial stage, the generator's pixels were fixed on their {spec.staircase.count} levels "
+            "bit by bit (training.settle). So its ideal phases are those as built, and more levels won't improve it."
+        )
+    return notes
+
+
 def _stages_compared(spec: Spec, summary: Scores, history: pd.DataFrame) -> list[Block]:
     last = history["stage"].iloc[-1]
     steps = history["stage"].value_counts()
@@ -92,11 +110,6 @@ def _stages_compared(spec: Spec, summary: Scores, history: pd.DataFrame) -> list
     notes = ["The warm start fits the pictures to training images, with no discriminator."]
     if beams := words.beam_count(spec):
         notes.append(f"Each beam is given one training image to imitate, {beams} in all.")
-    if spec.training.anchor:
-        notes.append(
-            "The generator's adversarial loss was anchored to the warm start's loss, which was added to it "
-            f"with the weight {spec.training.anchor:g}. So the pictures are not the contest's work alone."
-        )
     return [
         words.before_and_after(summary["warm_start"], summary, columns, "Both as built."),
         " ".join(notes),

@@ -23,7 +23,6 @@ _SAMPLES = 10
 _POINTS = 50  # of one curve, each the mean over a run of steps
 _ACROSS = 6  # plates in a row
 _SHADES = 32  # few enough to keep a page small
-_NAMED = 30  # the most classes whose names fit on an axis
 
 
 def samples(ideal: Design, built: Design, warm: Design | None) -> Chart:
@@ -97,17 +96,8 @@ def fields(built: Design) -> list[Chart]:
 
 def confusion(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> Chart:
     """Each true class's share that was given each name."""
-    matrix = np.array(counts)
-    shares = 100 * matrix / matrix.sum(1, keepdims=True).clip(min=1)
     figure, (axes,) = figures.plots(height=4.8, width=6)
-    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, interpolation="none")
-    figure.colorbar(image, label="Share of the true class (%)")
-    axes.grid(False)
-    axes.set(xlabel="Named class", ylabel="True class")
-    if len(classes) <= _NAMED:
-        names = [name[:20] for name in classes]
-        axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
-        axes.set_yticks(range(len(names)), names)
+    figures.confusion_matrix(axes, classes, counts)
     return Chart("confusion", "The confusion matrix on the test images, as built.", figure)
 
 

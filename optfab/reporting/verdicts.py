@@ -1,13 +1,14 @@
 """The phrases that tolerance, budget and comparison reports share."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from optfab.error_kinds import KINDS
 from optfab.reporting.document import Block, Section
 from optfab.reporting.scores import caveats, footnotes, score_table, shown
 from optfab.spec import Spec
+from optfab.words import counted, listed
 
 Record = Mapping[str, Any]
 
@@ -25,15 +26,6 @@ def score(metric: str, value: float) -> str:
     if metric == "efficiency":
         return f"{100 * value:.3g}%"
     return format(value, {"accuracy": ".2%", "fid": ".1f"}.get(metric, ".3f"))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def listed(parts: Sequence[str]) -> str:
-    """a, b and c."""
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def ways(error: str, words: str) -> tuple[str, list[str]]:

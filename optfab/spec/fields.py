@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from optfab import limits, units
+from optfab.files import user_path
 from optfab.problems import UserError, unknown
 
 
@@ -42,7 +43,7 @@ def _path(value: object, info: ValidationInfo) -> object:
     """A path as seen from the working folder or, failing that, from the spec's; kept absolute."""
     if not isinstance(value, str):
         return value
-    path = Path(value).expanduser()
+    path = user_path(value)
     beside = (info.context or {}).get("folder", Path()) / path
     return (beside if beside.exists() and not path.exists() else path).absolute()
 

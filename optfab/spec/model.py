@@ -1,6 +1,5 @@
 """The whole spec, and the checks that span its tables."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -100,7 +99,7 @@ class Spec(Table):
                 )
         if self.family != "masks" and any(a > b for a, b in zip(self.data.size, self.optics.pixels, strict=True)):
             raise UserError(f"data.size {list(self.data.size)} doesn't fit optics.pixels {list(self.optics.pixels)}.")
-        if (beams := math.prod(self.source.grid) * len(self.source.modes)) > limits.BEAMS:
+        if (beams := self.source.beams) > limits.BEAMS:
             raise UserError(f"source.grid and source.modes make {beams} beams, and the limit is {limits.BEAMS}.")
         if not 1 <= self.source.waist[1] / self.source.waist[0] <= 10:
             raise UserError("source.waist must run from the narrowest to the widest, at most 10 times as wide.")

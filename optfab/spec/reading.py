@@ -22,6 +22,7 @@ Overrides = Sequence[str] | Mapping[str, Any]
 
 _PRESETS = Path(__file__).parent.parent / "presets"
 _AMENDABLE = ("process", "tolerances", "camera", "layout", "mesh", "slm", "data.path", "optics.oversample")
+_LISTS = (".gaps", ".classes", ".skip_errors", ".pixels", ".grid", ".positions")  # a comma in them is no decimal mark
 _REPLACES = {"process": {"material": ("index", "extinction"), "levels": ("layer_height",)}}
 
 
@@ -127,14 +128,17 @@ def _validate(table: type[T], values: object, context: Document, *within: str) -
 
 
 def _toml(path: Path) -> Document:
-    lines = read_text(path).splitlines()
+    lines = read_text(path).replace("\xa0", " ").splitlines()
     first = next((number for number, line in enumerate(lines) if line.strip()), 0)
-    if lines and not re.search(r"[=\[#]", lines[first]):
+    if lines and not re.search(r"[=\[#]|^\s*(family|extends)\b", lines[first]):
         lines[first] = ""  # a title line
     try:
-        return _plain_keys(tomllib.loads("\n".join(lines)))
+        values = _plain_keys(tomllib.loads("\n".join(lines)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f'{path} is not valid TOML: {error}. Values with units need quotes: "1550 nm".') from None
+    if not values:
+        raise UserError(f"{path} sets no key. Start a spec with `optfab init`.")
+    return values
 
 
 def _plain_keys(values: Any) -> Any:
@@ -163,5 +167,5 @@ def _assignment(text: str) -> tuple[str, Any]:
     try:
         return key, tomllib.loads(f"value = {value}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
-        listed = (value.startswith("[") and value.endswith("]")) or (key.endswith(".gaps") and "," in value)
+        listed = (value.startswith("[") and value.endswith("]")) or (key.endswith(_LISTS) and "," in value)
         return key, [part.strip(" \"'") for part in value.strip("[]").split(",")] if listed else value

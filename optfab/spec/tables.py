@@ -73,6 +73,10 @@ class Source(Table):
     conditional: bool = False
     """The beam picks the class: beam i draws data.classes[i], and so on round."""
 
+    @property
+    def beams(self) -> int:
+        return self.grid[0] * self.grid[1] * len(self.modes)
+
 
 class Detectors(Table):
     size: Side

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
 from optfab.design import Design
 from optfab.error_kinds import KINDS
@@ -37,11 +37,16 @@ def identity(build: Build) -> str:
 @dataclass(frozen=True)
 class Journal:
     known: dict[str, dict[str, float]]
-    file: TextIO
+    file: BinaryIO
 
     def add(self, name: str, scores: dict[str, float]) -> None:
-        self.file.write("\n" + json.dumps([name, scores]))  # a line torn by a kill stays apart from the next
-        self.file.flush()
+        try:
+            self.file.write(b"\n" + json.dumps([name, scores]).encode())  # a torn line stays apart from the next
+        except OSError as error:
+            raise UserError(
+                f"Can't write {self.file.name}: {error.strerror}. The finished trials are kept: make room, and run "
+                "the same command again."
+            ) from None
         if len(self.known) < _REMEMBERED:
             self.known[name] = scores
 
@@ -64,7 +69,7 @@ def opened(rig: Rig, folder: Path, resume: bool) -> Iterator[Journal]:
         logging.getLogger(__name__).info("Resuming: %d trials of an interrupted run are kept.", len(known))
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with path.open("a", encoding="utf-8") as file:
+        with path.open("ab", buffering=0) as file:
             yield Journal(known, file)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("The finished trials are kept: run the same command again to go on.") from None

@@ -6,8 +6,8 @@ from optfab.jobs.evaluate import evaluate
 from optfab.metrics import inception
 
 
-def test_as_built_means_levels_and_absorption(store_design):
-    design = store_design("classifier")
+def test_as_built_means_levels_and_absorption(stored):
+    design = stored("classifier")
     ideal, built, absorbing = (
         evaluate(design, inputs=20, ideal=ideal, overrides=overrides).summary
         for ideal, overrides in [
@@ -21,20 +21,20 @@ def test_as_built_means_levels_and_absorption(store_design):
     assert sum(map(sum, ideal["confusion"])) == ideal["inputs"] == 20
 
 
-def test_a_generator_and_its_discriminator(optfab_cli, store_design):
-    store_design()
+def test_a_generator_and_its_discriminator(optfab_cli, stored):
+    stored()
     scores = json.loads(optfab_cli("evaluate", "--json", "--no-fid", "--inputs", 9).stdout)
     assert scores["inputs"] == 9 and 0 < scores["ssim"] < 1 and "fid" not in scores
     judged = json.loads(optfab_cli("evaluate", "small", "--json", "--stack", "discriminator").stdout)
     assert judged["accuracy"] == pytest.approx(scores["discriminator_accuracy"])
 
 
-def test_missing_weights_cost_only_fid(optfab_cli, store_design, monkeypatch):
+def test_missing_weights_cost_only_fid(optfab_cli, stored, monkeypatch):
     def unavailable(pictures, protocol, device):
         raise inception.FidUnavailable(f"No weights for the {protocol}.")
 
     monkeypatch.setattr(inception, "cached_features", unavailable)
-    store_design()
+    stored()
     printed = optfab_cli("evaluate", "--inputs", 4, "--fid-protocol", "window").stdout
     assert all(words in printed for words in ("not available", "No weights for the window.", "Efficiency"))
 
@@ -47,6 +47,6 @@ def test_missing_weights_cost_only_fid(optfab_cli, store_design, monkeypatch):
         (["--set", "optics.plates=3"], "can't change"),
     ],
 )
-def test_mistakes(optfab_cli, store_design, arguments, cause):
-    store_design()
+def test_mistakes(optfab_cli, stored, arguments, cause):
+    stored()
     assert cause in optfab_cli("evaluate", *arguments, status=2).stderr

@@ -5,10 +5,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from click.testing import CliRunner
 
 from optfab import evaluation, levels, limits, spec
-from optfab.cli import main
 from optfab.design import Design, save, stamp
 from optfab.fabrication import layout
 from optfab.fabrication.formats import FORMATS
@@ -47,11 +45,10 @@ def words(document):
     return " ".join([document.verdict, *map(str, blocks)])
 
 
-def test_the_command_writes_a_checked_export():
+def test_the_command_writes_a_checked_export(optfab_cli):
     Path("designs").mkdir()
     save(design := design_of(), Path("designs/small.npz"))
-    result = CliRunner().invoke(main, ["export", "--gds", "--json"])
-    assert result.exit_code == 0, result.output
+    result = optfab_cli("export", "--gds", "--json")
     summary, folder = json.loads(result.stdout), Path("exports/small")
     manifest = json.loads((folder / "manifest.json").read_text("utf-8"))
     assert Path(summary["path"]) == folder and summary["scores"] == manifest["scores"]
@@ -75,12 +72,11 @@ def test_the_command_writes_a_checked_export():
     assert expected["pcc"] < manifest["scores"]["quantized"]["pcc"] < manifest["scores"]["ideal"]["pcc"]
 
 
-def test_the_layout_flags(sheets):
+def test_the_layout_flags(optfab_cli, sheets):
     save(design_of(), Path("d.npz"))
     Path("courbe é.csv").write_text("dose;depth (µm)\n0;0\n300;3,5\n", "utf-8")
     flags = ["--oas", "--stack", "Discriminator", "--contrast-curve", "courbe é.csv", "--raith", "--mirror"]
-    result = CliRunner().invoke(main, ["export", "d.npz", *flags, "--no-marks", "--set", "process.levels=4"])
-    assert result.exit_code == 0, result.output
+    result = optfab_cli("export", "d.npz", *flags, "--no-marks", "--set", "process.levels=4")
     assert "From the file" in result.stdout and "Accuracy" in result.stdout
     manifest = json.loads(Path("exports/d/manifest.json").read_text("utf-8"))
     assert list(manifest["stacks"]) == ["discriminator"] and manifest["layout"]["mirror"]
@@ -99,10 +95,9 @@ def test_the_layout_flags(sheets):
         (["--gds", "--contrast-curve", "missing.csv", "--scheme", "etch"], "--scheme levels"),
     ],
 )
-def test_mistakes_get_a_message_and_leave_nothing(flags, message):
+def test_mistakes_get_a_message_and_leave_nothing(optfab_cli, flags, message):
     save(design_of(), Path("d.npz"))
-    result = CliRunner().invoke(main, ["export", "d.npz", *flags])
-    assert result.exit_code == 2 and message in result.stderr
+    assert message in optfab_cli("export", "d.npz", *flags, status=2).stderr
     assert not list(Path().glob("exports/**/*"))
 
 

@@ -5,11 +5,9 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from click.testing import CliRunner
 from PIL import Image
 
 from optfab import evaluation, levels
-from optfab.cli import main
 from optfab.design import Design, load
 from optfab.fabrication.formats import FORMATS
 from optfab.jobs.export import export
@@ -33,15 +31,13 @@ def exported(design, formats):
     return export(design, formats=formats, simulate=False).path
 
 
-def test_the_command_prints_its_conventions_and_overwrites_nothing():
-    run = CliRunner().invoke
-    assert "rows are y" in run(main, ["import", "masks.npy", *FLAGS]).stdout
-    summary = json.loads(run(main, ["import", "masks.npy", *FLAGS, "--conjugate", "--transpose", "--json"]).stdout)
+def test_the_command_prints_its_conventions_and_overwrites_nothing(optfab_cli):
+    assert "rows are y" in optfab_cli("import", "masks.npy", *FLAGS).stdout
+    summary = json.loads(optfab_cli("import", "masks.npy", *FLAGS, "--conjugate", "--transpose", "--json").stdout)
     assert (summary["family"], summary["pixels"], summary["gaps"]) == ("masks", [14, 12], [0, 90e-6, 80e-6])
     assert np.array_equal(np.load("designs/masks.npz")["phase/main"], PHASES)
     assert np.array_equal(np.load(summary["path"])["phase/main"], -PHASES.transpose(0, 2, 1))
-    refused = run(main, ["import", "masks.npy", *FLAGS[:2]])
-    assert refused.exit_code == 2 and "--gaps with 3 distances" in refused.stderr
+    assert "--gaps with 3 distances" in optfab_cli("import", "masks.npy", *FLAGS[:2], status=2).stderr
 
 
 def test_greys_1000_and_1001_are_two_heights():

@@ -8,9 +8,9 @@ import pytest
 from optfab.jobs.info import info
 
 
-def test_the_latest_design_is_described_in_si(optfab_cli, store_design):
-    store_design(name="second")
-    latest = store_design("classifier", "first")
+def test_the_latest_design_is_described_in_si(optfab_cli, stored):
+    stored(name="second")
+    latest = stored("classifier", "first")
     result = optfab_cli("info", "--json", "--set", "process.levels=4", "--set", "process.index=1.5")
     summary = json.loads(result.stdout)
     assert "designs/first.npz" in result.stderr and summary["family"] == "classifier"
@@ -19,14 +19,14 @@ def test_the_latest_design_is_described_in_si(optfab_cli, store_design):
     assert info(latest).summary["provenance"] == summary["provenance"]
 
 
-def test_info_needs_no_heavy_library(store_design, tmp_path):
-    store_design()
+def test_info_needs_no_heavy_library(stored, tmp_path):
+    stored()
     script = (
         "import sys; from optfab.cli import main; main(['info'], standalone_mode=False);"
         "assert not {'torch', 'scipy', 'matplotlib', 'pandas'} & set(sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, encoding="utf-8")
-    assert "2 plates of 32 × 32 px = 24.8 µm × 24.8 µm; gaps 12.4 µm" in printed
+    assert "2 plates of 24 × 24 px = 18.6 µm × 18.6 µm; gaps 12.4 µm" in printed
 
 
 def test_no_design_and_a_damaged_one(optfab_cli):

@@ -67,7 +67,7 @@ def same(one, other):
 def unreported(tmp_path, monkeypatch):
     """An empty folder, and training that ends once the design is stored."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(job, "_reported", lambda ideal, path, *_: job.Training(path, {}, path, load(path)))
+    monkeypatch.setattr(job, "_reported", lambda ideal, path, *_: job.Training(path, {}, load(path), path))
 
 
 @pytest.fixture(scope="module")
@@ -225,6 +225,7 @@ def test_mistakes_are_refused_before_training(optfab_cli, arguments, cause):
 
 def test_paired_pictures_are_shown_beside_their_targets(optfab_cli):
     speckle = ["speckle.units=2", "speckle.positions=5", "speckle.assignment=random", "training.robust=false"]
+    speckle.append("data.size=16")
     settings = flags("optics.pixels=16", "optics.gaps=0m,0.05m", "training.warm_steps=2", "training.steps=1", *speckle)
     summary = json.loads(optfab_cli("train", "speckle-cascaded", "--no-fid", "--json", *settings).stdout)
     text = Path(summary["report"], "report.md").read_text("utf-8")

@@ -61,13 +61,6 @@ def test_latex_escapes_cells():
     assert r"{[}1{]} & $\geq$ 2 $\mu$m \\" in text
 
 
-def test_a_plane_has_lengths_on_its_axes_and_row_0_on_top():
-    _, (axes,) = figures.plots()
-    image = figures.plane(axes, np.zeros((1000, 500)), 1e-5)
-    assert axes.get_xlabel() == "x (mm)"
-    np.testing.assert_allclose(image.get_extent(), [0, 5, 10, 0])
-
-
 def test_a_picture_keeps_its_pixels_in_the_page():
     values = np.random.default_rng(0).integers(0, 8, (6, 9))
     grid = figures.picture_grid([[values, values]], colours="viridis", limits=(0, 7))

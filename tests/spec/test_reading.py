@@ -46,6 +46,7 @@ def test_the_default_has_the_papers_geometry():
     "text",
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(" ", "\xa0"),
         "My THz classifier\n\n" + CLEAN,
         CLEAN.replace("400 um", "400µm").replace("0.75 mm", "0,75MM"),
         CLEAN.replace("400 um", "400 μm").replace(" = ", "\t=   "),
@@ -122,3 +123,17 @@ def test_magnitudes_by_plate_and_axis():
     np.testing.assert_allclose(sizes("spacing", "1%"), [[0.4e-6], [0.2e-6]])
     np.testing.assert_allclose(sizes("phase_noise", "10 nm"), 2 * np.pi * 0.44402 * 10 / 1550, rtol=1e-4)
     assert describe(wide, "generator", KINDS["shift"], 7.75e-6) == "5% = 10 px = 7.75 µm"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("", "sets no key"), ("A title\n", "sets no key"), ('family: masks\nname = "a"', "line 1")]
+)
+def test_a_file_that_says_nothing_is_not_the_default_spec(tmp_path, text, cause):
+    (tmp_path / "a.toml").write_text(text)
+    with pytest.raises(UserError, match=cause):
+        spec.read(tmp_path / "a.toml")
+
+
+def test_a_comma_parts_a_list_but_not_a_length():
+    changed = spec.read("mnist-gan", ["data.classes=0,1", "optics.pixels=100,120", "optics.pitch=0,8um"])
+    assert (changed.data.classes, changed.optics.pixels, changed.optics.pitch) == (("0", "1"), (100, 120), 0.8e-6)

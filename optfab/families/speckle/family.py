@@ -15,7 +15,7 @@ _JUDGED = 100  # held-out positions for the discriminator's accuracy
 
 def require_speckle(design: Design) -> None:
     """Refuse a design that has no scan."""
-    if design.spec.family != "speckle-gan" or not {"scan", "images", "held_out"} <= set(design.weights):
+    if design.spec.family != "speckle-gan":
         raise UserError(
             f"{design.name} is not a trained speckle GAN. Name one, or run `optfab train speckle-cascaded`."
         )

@@ -1,6 +1,5 @@
 """A user's camera frames."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from optfab import data, limits
+from optfab.files import natural
 from optfab.problems import UserError
 from optfab.rasters import read_pages, reading
 
@@ -49,7 +49,7 @@ def _from_array(path: Path, count: int) -> Iterator[tuple[str, NDArray[Any]]]:
 def _from_folder(folder: Path, count: int) -> Iterator[tuple[str, NDArray[Any]]]:
     paths = [p for p in folder.iterdir() if p.suffix.lower() in _ENDINGS and not p.name.startswith(".")]
     _require_count(folder, len(paths), count)
-    for path in sorted(paths, key=lambda p: re.sub(r"\d+", lambda run: run[0].zfill(20), p.stem.lower())):
+    for path in sorted(paths, key=lambda p: natural(p.stem)):
         pages = read_pages(path)
         if len(pages) > 1:
             raise UserError(f"{path} has {len(pages)} pages. Save one frame in each file.")

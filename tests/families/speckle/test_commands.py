@@ -4,12 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from click.testing import CliRunner
 from PIL import Image
 
 from optfab import design as designs
 from optfab import evaluation
-from optfab.cli import main
 from optfab.families.speckle import network, recordings
 from optfab.families.speckle.family import FAMILY
 from optfab.levels import quantize
@@ -25,15 +23,13 @@ def learnt(small):
 
 
 @pytest.fixture
-def run(learnt, tmp_path, monkeypatch):
+def run(learnt, optfab_cli, tmp_path):
     """Runs a command beside designs/small.npz. Gives its JSON, or the message of an expected refusal."""
-    monkeypatch.chdir(tmp_path)
     (tmp_path / "designs").mkdir()
     designs.save(replace(learnt, provenance=designs.stamp("test")), tmp_path / "designs/small.npz")
 
     def invoke(*arguments, status=0):
-        result = CliRunner().invoke(main, [*map(str, arguments), "--json"], catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        result = optfab_cli(*arguments, "--json", status=status)
         return result.output if status else json.loads(result.stdout)
 
     return invoke
@@ -111,6 +107,5 @@ def test_a_bad_list_of_positions_is_refused(run, tmp_path, listed, message):
 
 
 @pytest.mark.parametrize("command", [("interpolate",), ("adapt", "--fault", "shift=1px")])
-def test_a_design_without_a_scan_is_refused(run, learnt, tmp_path, command):
-    designs.save(replace(learnt, weights={}, provenance=designs.stamp("test")), tmp_path / "designs/bare.npz")
-    assert "not a trained speckle GAN" in run(*command, "bare", status=2)
+def test_a_design_without_a_scan_is_refused(optfab_cli, stored, command):
+    assert "not a trained speckle GAN" in optfab_cli(*command, stored("masks"), status=2).stderr
