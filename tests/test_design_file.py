@@ -109,4 +109,6 @@ def test_the_latest_design_is_by_the_time_in_the_file(small_design, tmp_path, mo
 @pytest.mark.parametrize("path", REFERENCES, ids=lambda path: path.stem)
 def test_reference_designs_evaluate_from_any_folder(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert optfab.evaluate(path, inputs=4, fid=False).summary["efficiency"] > 0.01
+    scores, stored = optfab.evaluate(path, inputs=18, fid=False).summary, optfab.load(path).provenance["scores"]
+    assert scores["efficiency"] == pytest.approx(stored["efficiency"], rel=0.25)
+    assert scores["nearest_train_pcc"] > 0.85

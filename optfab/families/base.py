@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from optfab import data
 from optfab.design import Design
@@ -55,8 +56,10 @@ class Step:
     progress: float
 
 
-Loss = Callable[[Design, Step], tuple[Tensor, Mapping[str, float]]]
-"""From a design to the loss, and to figures for the log."""
+Scored = tuple[Tensor, dict[str, float]]
+"""A loss, and figures for the log."""
+
+Loss = Callable[[Design, Step], Scored]
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,16 @@ class Family:
     weights: Callable[[Spec], Mapping[str, Tensor]] = lambda spec: {}
     extras: Callable[[Design], Mapping[str, float]] = lambda design: {}
     generative: bool = False
+
+
+def discriminator_loss(on_real: Tensor, on_fake: Tensor) -> Scored:
+    """Cross-entropy, from the log odds of being real that real and generated pictures were given."""
+    loss = (softplus(-on_real).mean() + softplus(on_fake).mean()) / 2
+    return loss, {
+        "discriminator loss": loss.item(),
+        "accuracy on real": (on_real > 0).float().mean().item(),
+        "accuracy on fake": (on_fake < 0).float().mean().item(),
+    }
 
 
 def images(spec: Spec, split: str) -> data.Images:

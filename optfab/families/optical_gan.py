@@ -17,8 +17,10 @@ from optfab.families.base import (
     Observation,
     Probe,
     Purpose,
+    Scored,
     Stage,
     Step,
+    discriminator_loss,
     images,
     pick,
     pictures_of,
@@ -31,8 +33,6 @@ from optfab.problems import UserError
 
 REAL, FAKE = 0, 1
 _HELD_OUT = 100  # real, generated and noise pictures each, for the discriminator's accuracy
-
-Scored = tuple[Tensor, dict[str, float]]
 
 
 def _probe(design: Design, stack: str, purpose: Purpose, count: int | None, seed: int) -> Probe:
@@ -151,13 +151,7 @@ def _discriminator_loss(pixels: Tensor, design: Design, step: Step) -> Scored:
     batch = design.spec.training.batch
     real = _encode_real(design, pictures_of(design.spec, pixels[pick(step.random, len(pixels), batch)]))
     fake = _encode(design, _emit(design, *sources.drawn(design, batch, step.random)))
-    on_real, on_fake = _realness(design, torch.cat([real, fake])).split(batch)
-    loss = (softplus(-on_real).mean() + softplus(on_fake).mean()) / 2
-    right = {"accuracy on real": on_real > 0, "accuracy on fake": on_fake < 0}
-    return loss, {
-        "discriminator loss": loss.item(),
-        **{key: hits.float().mean().item() for key, hits in right.items()},
-    }
+    return discriminator_loss(*_realness(design, torch.cat([real, fake])).split(batch))
 
 
 def _generator_loss(pairs: Pairs | None, design: Design, step: Step) -> Scored:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from optfab.allocator import keep_freed_memory
 from optfab.data.cache import cache_folder
 from optfab.data.images import place, resize
 from optfab.files import replace_file
@@ -42,8 +43,7 @@ def features(pictures: Tensor, protocol: str = "frame", device: str | torch.devi
     network = _network(device)
     step = GPU_BATCH if device.type == "cuda" else CPU_BATCH
     found = torch.empty(len(pictures), FEATURES)
-    # Once it has freed a block this large, glibc keeps the layers' memory instead of faulting it in anew.
-    torch.empty(31 * 2**20, dtype=torch.uint8)
+    keep_freed_memory()
     for start in range(0, len(pictures), step):
         batch = PROTOCOLS[protocol](pictures[start : start + step].to(device, torch.float32), SIZE)
         lit = (batch != 0).any(0)

@@ -75,7 +75,9 @@ class Beams:
         narrow, wide = self.waists
         waists = narrow * (wide / narrow) ** ((self._nodes() + 1) / 2)
         shape = (self.count * len(waists), len(y), len(x))
-        limits.require_memory(16 * math.prod(shape), f"A source of {self.count} beams", "Use fewer, or wider, beams.")
+        limits.require_memory(
+            16 * math.prod(shape), f"A source of {self.count} beams", "Use fewer or wider beams, or less oversampling."
+        )
         fields = np.empty(shape, np.complex64 if any(mode[1] for mode in self.modes) else np.float32)
         tops, lefts = ((np.arange(count) - (count - 1) / 2) * self.step for count in self.grid)
         beams = ((top, left, mode, waist) for top in tops for left in lefts for mode in self.modes for waist in waists)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from optfab import limits
+from optfab.allocator import keep_freed_memory
 from optfab.optics.gap import Gap, Scratch, phasor
 from optfab.optics.stack import Stack, repeat_pixels
 from optfab.optics.threads import spread, workers
@@ -49,8 +50,7 @@ def simulate(stack: Stack, field: Tensor) -> Tensor:
             f"Simulating {len(fields)} fields of {stack.shape[0]}×{stack.shape[1]} samples",
             "Use fewer pixels, less oversampling or a smaller batch.",
         )
-        # Once glibc has freed a block this large, it keeps smaller ones instead of faulting them in at every FFT.
-        torch.empty(31 * 2**20, dtype=torch.uint8)
+        keep_freed_memory()
     if any(stack.source_angle):
         fields = fields * _ramp(stack, real, field.device)
     masks = repeat_pixels(phasor(phases.detach()), stack.oversample)

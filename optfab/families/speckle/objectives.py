@@ -9,7 +9,7 @@ from torch.nn.functional import softplus
 
 from optfab import data
 from optfab.design import Design
-from optfab.families.base import Objective, Stage, Step, pick, pictures_of
+from optfab.families.base import Objective, Scored, Stage, Step, discriminator_loss, pick, pictures_of
 from optfab.families.speckle import network, perceptron
 from optfab.families.speckle.network import Shots
 from optfab.metrics.correlation import pcc
@@ -17,8 +17,6 @@ from optfab.spec import Spec
 
 DISCRIMINATOR = ("discriminator_hidden", "discriminator_output")
 _HIDDEN = 64
-
-Scored = tuple[Tensor, dict[str, float]]
 
 
 def discriminator_weights(spec: Spec) -> dict[str, Tensor]:
@@ -97,10 +95,4 @@ def _discriminator_loss(shots: Shots, design: Design, step: Step) -> Scored:
     spec, batch = design.spec, design.spec.training.batch
     real = pictures_of(spec, shots.images[pick(step.random, len(shots), batch)].to(design.device))
     fake, _ = network.generate(design, shots[pick(step.random, len(shots), max(batch // 4, 1))])
-    on_real, on_fake = realness(design, real), realness(design, data.place(fake, spec.data.size))
-    loss = (softplus(-on_real).mean() + softplus(on_fake).mean()) / 2
-    return loss, {
-        "discriminator loss": loss.item(),
-        "accuracy on real": (on_real > 0).float().mean().item(),
-        "accuracy on fake": (on_fake < 0).float().mean().item(),
-    }
+    return discriminator_loss(realness(design, real), realness(design, data.place(fake, spec.data.size)))

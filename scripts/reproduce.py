@@ -1,6 +1,7 @@
-"""Measure the speckle GAN's comparisons, and print them as Markdown tables.
+"""Measure the figures of docs/papers.md, and print them as Markdown tables. It takes over an hour on two cores.
 
-Every variant is trained from scratch on one schedule, and scored as built on its held-out positions.
+Presets write their designs and reports in the current folder. Every variant of the speckle GAN
+is trained from scratch on one schedule, and scored as built on its held-out positions.
 """
 
 from pathlib import Path
@@ -16,6 +17,8 @@ from optfab.spec.magnitudes import spec_limits
 from optfab.training import loop
 
 REFERENCE = Path(__file__).parent.parent / "designs/reference/speckle-cascaded.npz"
+PARTS = ("presets", "kth", "variants", "adaptation")
+PRESETS = ["mnist-gan", "mnist-gan-paper", "mnist-gan-array", "mnist-gan-digits", "speckle-cascaded"]
 SCHEDULES = {"short": ["training.warm_steps=300", "training.steps=25"], "full": []}
 FID_PICTURES = 100
 VARIANTS = {
@@ -61,12 +64,13 @@ def train(overrides: list[str]) -> optfab.Design:
     return quantize(loop.run(flat, stages, loop.State.starting_at(flat), loop.as_specified(flat.spec)))
 
 
-def variants(schedule: str) -> dict[str, optfab.Design]:
+def variants(schedule: str, fashion: str | None) -> dict[str, optfab.Design]:
     columns = "PCC", f"FID of {FID_PICTURES}", "optical weights", "digital weights", "PCC without optics"
     header(f"Variants, on the {schedule} schedule", "variant", *columns)
     designs = {}
     for name, overrides in VARIANTS.items():
-        built = designs[name] = train(SCHEDULES[schedule] + overrides)
+        files = [f"data.path={fashion}"] if fashion and name.startswith("Fashion") else []
+        built = designs[name] = train(SCHEDULES[schedule] + overrides + files)
         seen = evaluation.observe(built, evaluation.fixed_inputs(built))
         extras = FAMILIES[built.spec.family].extras(built)
         weights = (f"{extras[f'{kind}_weights']:,.0f}" for kind in ("optical", "digital"))
@@ -104,11 +108,34 @@ def adaptation(schedule: str) -> None:
         row(key.replace("_", "-"), f"{summary[key]['pcc']:.3f}", shown(summary[key]["fid"]))
 
 
+def presets(names: list[str], overrides: list[str]) -> None:
+    """Train each preset as `optfab train` does, and score it with square pixels too."""
+    columns = "FID", "FID at oversample 3", "PCC", "efficiency", "nearest test images", "near-copies", "seconds"
+    header("Presets", "preset", *columns)
+    for name in names:
+        trained = optfab.train(name, overrides=overrides)
+        scores = trained.summary
+        finer = optfab.evaluate(trained.path, overrides=["optics.oversample=3"]).summary
+        shares = (f"{scores[key]:.3f}" for key in ("pcc", "efficiency"))
+        variety = scores["neighbours"], f"{scores['near_copies']:.0%}"
+        row(name, shown(scores["fid"]), shown(finer["fid"]), *shares, *variety, scores["seconds"])
+
+
 @click.command(help=__doc__)
-@click.option("--schedule", type=click.Choice(list(SCHEDULES)), default="short", help="full is the preset's.")
-def main(schedule: str) -> None:
-    fragility(variants(schedule))
-    adaptation(schedule)
+@click.option("--only", type=click.Choice(PARTS), multiple=True, help="Left out: all, and kth if --kth is given.")
+@click.option("--kth", type=click.Path(exists=True), help="The folder of KTH's running clips.")
+@click.option("--fashion", type=click.Path(exists=True), help="Fashion-MNIST's files, to save the download.")
+@click.option("--schedule", type=click.Choice(list(SCHEDULES)), default="short", help="For variants and adaptation.")
+def main(only: tuple[str, ...], kth: str | None, fashion: str | None, schedule: str) -> None:
+    parts = only or [part for part in PARTS if kth or part != "kth"]
+    if "presets" in parts:
+        presets(PRESETS, [])
+    if "kth" in parts:
+        presets(["kth-gan", "kth-gan-400"], [f"data.path={kth}"] if kth else [])
+    if "variants" in parts:
+        fragility(variants(schedule, fashion))
+    if "adaptation" in parts:
+        adaptation(schedule)
 
 
 if __name__ == "__main__":
