@@ -1,5 +1,6 @@
 """A design and fixed inputs to one row of scores. A design is simulated exactly as it is given."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -41,13 +42,18 @@ def fixed_inputs(
     return FAMILIES[design.spec.family].probe(design, studied(design, stack)[0], purpose, count, seed)
 
 
-@torch.no_grad()
 def observe(design: Design, probe: Probe, whole: bool = False) -> Observation:
     """What the design does with the inputs. Pictures show the window, or the `whole` frame."""
+    return observe_each([design], probe, whole)[0]
+
+
+@torch.no_grad()
+def observe_each(builds: Sequence[Design], probe: Probe, whole: bool = False) -> list[Observation]:
+    """The same for several builds of one design, in one batch."""
     if not probe.classes:
-        rows, columns = design.spec.optics.pixels if whole else design.spec.data.size
+        rows, columns = builds[0].spec.optics.pixels if whole else builds[0].spec.data.size
         limits.require_memory(12 * probe.count * rows * columns, f"Making {probe.count:,} pictures", "Ask for fewer.")
-    return probe.observe(design, whole)
+    return probe.observe_each(builds, whole)
 
 
 def trial_scores(seen: Observation, reference: Observation) -> dict[str, float]:

@@ -37,15 +37,19 @@ class Observation:
 
 @dataclass(frozen=True)
 class Probe:
-    """Fixed inputs. `observe(design, whole)` runs them through any build of the design, and is differentiable.
+    """Fixed inputs. `observe_each(builds, whole)` runs them through any builds of the design, on one grid.
 
     `first(design)` is the first input as a field [y, x] at the entrance of the first stack.
     """
 
     count: int
-    observe: Callable[[Design, bool], Observation]
+    observe_each: Callable[[Sequence[Design], bool], list[Observation]]
     first: Callable[[Design], Tensor]
     classes: tuple[str, ...] = ()
+
+    def observe(self, build: Design, whole: bool) -> Observation:
+        """What one build does. Differentiable."""
+        return self.observe_each([build], whole)[0]
 
 
 @dataclass(frozen=True)

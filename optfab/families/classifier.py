@@ -1,5 +1,6 @@
 """The classifier: an image goes in as amplitude, and the brightest detector names its class."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -75,9 +76,9 @@ def _corners(spec: Spec, classes: int) -> readout.Corners:
 
 
 def _observe(
-    corners: readout.Corners, weights: Tensor, labels: Tensor, design: Design, whole: bool = False
-) -> Observation:
-    return readout.sort(design, "main", _inputs(design, weights), corners, labels.to(design.device))
+    corners: readout.Corners, weights: Tensor, labels: Tensor, builds: Sequence[Design], whole: bool
+) -> list[Observation]:
+    return readout.sort(builds, "main", _inputs(builds[0], weights), corners, labels.to(builds[0].device))
 
 
 def _probe(design: Design, stack: str, purpose: Purpose, count: int | None, seed: int) -> Probe:
@@ -107,7 +108,7 @@ def _stages(design: Design) -> list[Stage]:
         if axes is not None:
             weights, basis = _sketched(axes, weights, step.random)
         inputs = _inputs(build, weights, basis)
-        seen = readout.sort(build, "main", inputs, corners, train.labels[chosen].to(build.device))
+        [seen] = readout.sort([build], "main", inputs, corners, train.labels[chosen].to(build.device))
         assert seen.signals is not None and seen.labels is not None
         shares = seen.signals / (seen.signals.sum(1, keepdim=True) + 1e-12)
         error = cross_entropy(shares / training.temperature, seen.labels)

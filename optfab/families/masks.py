@@ -1,5 +1,7 @@
 """Masks without a task, such as a hologram: the source goes in, and the whole frame is the picture."""
 
+from collections.abc import Sequence
+
 from torch import Tensor
 
 from optfab.design import Design
@@ -21,8 +23,8 @@ def _probe(design: Design, stack: str, purpose: Purpose, count: int | None, seed
     def inputs(build: Design) -> Inputs:
         return sources.shine(build, *light)
 
-    def observe(build: Design, whole: bool) -> Observation:
-        return readout.photograph(build, stack, inputs(build), build.spec.optics.pixels, whole)
+    def observe(builds: Sequence[Design], whole: bool) -> list[Observation]:
+        return readout.photograph(builds, stack, inputs(builds[0]), design.spec.optics.pixels, whole)
 
     def first(build: Design) -> Tensor:
         lit = inputs(build)

@@ -1,5 +1,6 @@
 """The all-optical GAN: a generator fed with beams, and a discriminator with two detectors."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -43,8 +44,8 @@ def _probe(design: Design, stack: str, purpose: Purpose, count: int | None, seed
     else:
         light = sources.drawn(design, count or sources.beams_of(design.spec).count, np.random.default_rng([1, seed]))
 
-    def observe(build: Design, whole: bool) -> Observation:
-        return readout.photograph(build, stack, sources.shine(build, *light), build.spec.data.size, whole)
+    def observe(builds: Sequence[Design], whole: bool) -> list[Observation]:
+        return readout.photograph(builds, stack, sources.shine(builds[0], *light), design.spec.data.size, whole)
 
     def first(build: Design) -> Tensor:
         inputs = sources.shine(build, *light)
@@ -66,7 +67,7 @@ def _discriminator_probe(design: Design, purpose: Purpose, count: int | None, se
     labels = torch.tensor([REAL, FAKE], device=design.device).repeat_interleave(len(pixels))
     return Probe(
         len(fields),
-        lambda build, whole: _judge(build, fields.to(build.device), labels.to(build.device)),
+        lambda builds, whole: _judge(builds, fields.to(builds[0].device), labels.to(builds[0].device)),
         lambda build: build.on_grid(fields[-1]),
         ("real", "fake"),
     )
@@ -74,9 +75,8 @@ def _discriminator_probe(design: Design, purpose: Purpose, count: int | None, se
 
 def _emit(design: Design, amplitudes: Tensor, waists: Tensor) -> Tensor:
     """The generator's output fields [n, y, x]."""
-    return respond(
-        design.stack("generator"), sources.shine(design, amplitudes, waists), torch.as_tensor, torch.as_tensor
-    )
+    light = sources.shine(design, amplitudes, waists)
+    return respond([design.stack("generator")], light, torch.as_tensor, torch.as_tensor)[0]
 
 
 def _encode(design: Design, fields: Tensor) -> Tensor:
@@ -99,18 +99,18 @@ def _encode_real(design: Design, pictures: Tensor) -> Tensor:
     return _encode(design.with_oversample(1), fields.to(torch.complex64))
 
 
-def _judge(design: Design, fields: Tensor, labels: Tensor | None = None) -> Observation:
-    spec = design.spec
+def _judge(builds: Sequence[Design], fields: Tensor, labels: Tensor | None = None) -> list[Observation]:
+    spec = builds[0].spec
     pixels = spec.discriminator.pixels
     corners = spec.detectors.corners or readout.ring(pixels, spec.detectors.size, 2, 0.15 * min(pixels))
     if len(corners) != 2:
         raise UserError(f"A discriminator has two detectors, real and fake, but detectors.corners has {len(corners)}.")
-    return readout.sort(design, "discriminator", readout.each_alone(design, fields), corners, labels)
+    return readout.sort(builds, "discriminator", readout.each_alone(builds[0], fields), corners, labels)
 
 
 def _realness(design: Design, fields: Tensor) -> Tensor:
     """The log ratio of the two detectors."""
-    signals = _judge(design, fields).signals
+    signals = _judge([design], fields)[0].signals
     assert signals is not None
     logs = (signals + 1e-12).log()
     return logs[:, REAL] - logs[:, FAKE]
@@ -179,7 +179,7 @@ def _stages(design: Design) -> list[Stage]:
         replace(critic, repeats=training.discriminator_repeats),
         replace(artist, decay=training.anchor > 0 and not training.settle),
     ]
-    _judge(design, _encode_real(design, torch.ones(1, *design.spec.data.size)))  # bad detectors fail now, not later
+    _realness(design, _encode_real(design, torch.ones(1, *design.spec.data.size)))  # bad detectors fail now, not later
     return [
         Stage("warm start", training.warm_steps, [warm], warm=True),
         Stage("discriminator alone", training.discriminator_steps, [critic]),

@@ -1,6 +1,7 @@
 """From a stack's output to what is measured: a camera's pictures, or the power on detectors."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -17,23 +18,33 @@ _PLANCK_TIMES_C = 6.62607015e-34 * 299792458
 Corners = tuple[tuple[int, int], ...]
 
 
-def photograph(design: Design, stack: str, inputs: Inputs, size: tuple[int, int], whole: bool) -> Observation:
-    """Pictures of unit-power inputs: of the centred window of `size`, or of the `whole` frame."""
+def photograph(
+    builds: Sequence[Design], stack: str, inputs: Inputs, size: tuple[int, int], whole: bool
+) -> list[Observation]:
+    """Each build's pictures of unit-power inputs: of the centred window of `size`, or of the `whole` frame."""
+    design = builds[0]
     oversample = design.spec.optics.oversample
     rows, columns = data.window(design.spec.stacks[stack].pixels, size)
     region = [slice(None) if whole else slice(s.start * oversample, s.stop * oversample) for s in (rows, columns)]
-    power = respond(
-        design.stack(stack),
+    powers = respond(
+        [build.stack(stack) for build in builds],
         inputs,
         read=lambda field: field[:, region[0], region[1]],
         detect=lambda field: bin_samples(intensity(field), oversample),
     )
-    efficiency = (power[:, rows, columns] if whole else power).sum((1, 2))
-    return Observation(efficiency, pictures=data.unit_peak(expose(design, stack, power)))
+
+    def seen(build: Design, power: Tensor) -> Observation:
+        efficiency = (power[:, rows, columns] if whole else power).sum((1, 2))
+        return Observation(efficiency, pictures=data.unit_peak(expose(build, stack, power)))
+
+    return list(map(seen, builds, powers))
 
 
-def sort(design: Design, stack: str, inputs: Inputs, corners: Corners, labels: Tensor | None) -> Observation:
-    """The power of unit-power inputs on each detector."""
+def sort(
+    builds: Sequence[Design], stack: str, inputs: Inputs, corners: Corners, labels: Tensor | None
+) -> list[Observation]:
+    """For each build, the power of unit-power inputs on each detector."""
+    design = builds[0]
     size = design.spec.detectors.size
     areas = torch.zeros(len(corners), *design.spec.stacks[stack].pixels, dtype=torch.bool)
     for area, (top, left) in zip(areas, corners, strict=True):
@@ -42,15 +53,19 @@ def sort(design: Design, stack: str, inputs: Inputs, corners: Corners, labels: T
     lit = areas.any(0).nonzero()[:, 0]
     shares = (areas[:, lit] * (size**2 / areas.sum(1, keepdim=True).clamp_min(1))).T.to(design.device)
     lit = lit.to(design.device)
-    power = respond(
-        design.stack(stack),
+    powers = respond(
+        [build.stack(stack) for build in builds],
         inputs,
         read=lambda field: field.flatten(1).index_select(1, lit),
         detect=lambda field: intensity(field) @ shares,
     )
-    signals, gains = expose(design, stack, power), design.bench(stack).gains
-    signals = signals if gains is None else signals * signals.new_tensor(gains)
-    return Observation(power.sum(1), signals=signals, labels=labels)
+
+    def seen(build: Design, power: Tensor) -> Observation:
+        signals, gains = expose(build, stack, power), build.bench(stack).gains
+        signals = signals if gains is None else signals * signals.new_tensor(gains)
+        return Observation(power.sum(1), signals=signals, labels=labels)
+
+    return list(map(seen, builds, powers))
 
 
 def expose(design: Design, stack: str, power: Tensor) -> Tensor:

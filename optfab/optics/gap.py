@@ -30,7 +30,12 @@ class _Face:
 
     weights: Sequence[Tensor] = ()
     lifts: Sequence[Tensor] = ()
-    shears: tuple[Tensor, Tensor] | None = None
+    shears: Sequence[Tensor] = ()
+
+    @classmethod
+    def together(cls, faces: Sequence["_Face"]) -> "_Face":
+        parts = zip(*((face.weights, face.lifts, face.shears) for face in faces), strict=True)
+        return cls(*([_side_by_side(arrays) for arrays in zip(*part, strict=True)] for part in parts))
 
     @property
     def drops(self) -> Sequence[Tensor]:
@@ -68,6 +73,20 @@ class Gap:
         faces = (_face(kernel, pose, dtype, device) for pose in (first, second))
         return cls(kernel, spectrum(kernel, dtype, device), *faces)
 
+    @classmethod
+    def together(cls, gaps: Sequence["Gap"]) -> "Gap":
+        """Gaps of one `form` as one, which carries fields [gaps, n, y, x] each across its own."""
+        transfers = [gap.transfer for gap in gaps if gap.transfer is not None]
+        if not transfers:
+            return gaps[0]
+        entry, exit = (_Face.together(faces) for faces in zip(*((gap.entry, gap.exit) for gap in gaps), strict=True))
+        return cls(gaps[0].kernel, _side_by_side(transfers), entry, exit)
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        """Which steps a crossing takes."""
+        return self.kernel is None, *((len(face.lifts), len(face.shears)) for face in (self.entry, self.exit))
+
     def adjoint(self) -> "Gap":
         return self if self.transfer is None else Gap(self.kernel, self.transfer.conj_physical(), self.exit, self.entry)
 
@@ -86,12 +105,16 @@ class Gap:
             return ifft(half.mT.contiguous(), norm="forward")[..., :columns]
 
         waves = _over_slices(to_waves, fields, entry.weights, entry.drops)
-        if entry.shears is not None:
+        if entry.shears:
             waves = _turn(waves, *(shear.conj() for shear in entry.shears))
         waves *= self.transfer
-        if exit.shears is not None:
+        if exit.shears:
             waves = _turn(waves, *exit.shears)
         return _over_slices(to_fields, waves, exit.lifts, exit.weights)
+
+
+def _side_by_side(arrays: Sequence[Tensor]) -> Tensor:
+    return torch.stack(list(arrays))[:, None]
 
 
 def _over_slices(
@@ -125,7 +148,7 @@ def _face(kernel: Kernel, pose: Pose, dtype: torch.dtype, device: torch.device) 
         .mul(pitch)
         for count, size in zip(kernel.shape, kernel.padded, strict=True)
     )
-    shears = None
+    shears: Sequence[Tensor] = ()
     if pose.rotation:
         shears = (
             phasor(-math.tau * math.tan(pose.rotation / 2) * fx[:, None] * y),

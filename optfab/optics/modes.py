@@ -1,13 +1,13 @@
 """The optics is linear in the field: propagate a basis once, and mix the results."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from optfab.optics.simulation import simulate
+from optfab.optics.simulation import simulate_together
 from optfab.optics.stack import Stack
 
 _SAMPLES_AT_ONCE = {"cpu": 2**21, "cuda": 2**26}
@@ -29,26 +29,30 @@ def mix(weights: Tensor, modes: Tensor) -> Tensor:
 
 
 def respond(
-    stack: Stack, inputs: Inputs, read: Callable[[Tensor], Tensor], detect: Callable[[Tensor], Tensor]
-) -> Tensor:
-    """`detect(read(output field))` for every input. `read` must be linear, such as a crop.
+    stacks: Sequence[Stack], inputs: Inputs, read: Callable[[Tensor], Tensor], detect: Callable[[Tensor], Tensor]
+) -> list[Tensor]:
+    """For each build of a stack, `detect(read(output field))` for every input. `read` must be linear, such as a crop.
 
     The modes that any input uses are propagated in place of the inputs where there are fewer of them.
     """
     room = _SAMPLES_AT_ONCE[inputs.weights.device.type]
     count, modes = inputs.weights.shape
     used = inputs.weights.any(0).nonzero()[:, 0]
-    at_once = 2 * max(room // math.prod(stack.shape) // 2, 1)
+    at_once = 2 * max(room // math.prod(stacks[0].shape) // len(stacks) // 2, 1)
 
-    def through(weights: Tensor) -> Tensor:
-        return read(simulate(stack, inputs.fields(weights)))
+    def through(weights: Tensor, finish: Callable[[Tensor], Tensor]) -> list[Tensor]:
+        outputs = (simulate_together(stacks, inputs.fields(chunk)) for chunk in weights.split(at_once))
+        chunks = [[finish(read(fields)) for fields in output] for output in outputs]
+        return [torch.cat(parts) for parts in zip(*chunks, strict=True)]
+
+    def mixed(responses: Tensor) -> Tensor:
+        chunks = inputs.weights[:, used].split(max(room // 4 // responses[0].numel(), 1))
+        return torch.cat([detect(mix(chunk, responses)) for chunk in chunks])
 
     if not 0 < len(used) < count:
-        return torch.cat([detect(through(chunk)) for chunk in inputs.weights.split(at_once)])
-    identity = torch.eye(modes, dtype=inputs.weights.dtype, device=inputs.weights.device)[used]
-    responses = torch.cat([through(chunk) for chunk in identity.split(at_once)])
-    at_once = max(room // 4 // responses[0].numel(), 1)
-    return torch.cat([detect(mix(chunk[:, used], responses)) for chunk in inputs.weights.split(at_once)])
+        return through(inputs.weights, detect)
+    identity = torch.eye(modes, dtype=inputs.weights.dtype, device=inputs.weights.device)
+    return [mixed(responses) for responses in through(identity[used], torch.as_tensor)]
 
 
 def compress(fields: Tensor, error: float) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """The one forward model, with its adjoint written by hand."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -35,13 +36,8 @@ def simulate(stack: Stack, field: Tensor) -> Tensor:
 
     The output is on the stack's sampling grid. The input is on that grid, or has one value for each square pixel.
     """
-    field = _complex(field)
-    if field.shape[-2:] == stack.phases.shape[1:]:
-        field = repeat_pixels(field, stack.oversample)
-    if field.shape[-2:] != stack.shape:
-        raise UserError(f"The field is {list(field.shape[-2:])} samples, and the stack {list(stack.shape)}.")
-    fields, real = field.reshape(-1, *stack.shape), field.dtype.to_real()
-    phases = stack.phases.to(field.device, real)
+    field = _on_grid(stack, field)
+    fields, phases = field.reshape(-1, *stack.shape), stack.phases.to(field.device, field.dtype.to_real())
     learning = torch.is_grad_enabled() and phases.requires_grad
     if field.device.type == "cpu":
         arrays = len(fields) * (1 + learning * (len(phases) + 2)) + 6 * (len(phases) + 1) + 16
@@ -51,13 +47,29 @@ def simulate(stack: Stack, field: Tensor) -> Tensor:
             "Use fewer pixels, less oversampling or a smaller batch.",
         )
         keep_freed_memory()
-    if any(stack.source_angle):
-        fields = fields * _ramp(stack, real, field.device)
-    masks = repeat_pixels(phasor(phases.detach()), stack.oversample)
-    if stack.amplitudes is not None:
-        masks *= stack.amplitudes.detach().to(field.device)
     gaps = stack.operators(field.dtype, field.device)
-    return _Pass.apply(fields, phases, masks, gaps, learning).reshape(field.shape)
+    return _Pass.apply(_aimed(stack, fields), phases, _masks(stack, field), gaps, learning).reshape(field.shape)
+
+
+def simulate_together(stacks: Sequence[Stack], fields: Tensor) -> Sequence[Tensor]:
+    """The output [n, y, x] of each of several builds of one stack, for the same `fields` [n, y, x].
+
+    Builds whose gaps take the same steps are one batch, as a GPU wants. Only a single build is differentiable.
+    """
+    if len(stacks) == 1:
+        return [simulate(stacks[0], fields)]
+    fields = _on_grid(stacks[0], fields).detach()
+    operators = [stack.operators(fields.dtype, fields.device) for stack in stacks]
+    batches = defaultdict(list)
+    for number, gaps in enumerate(operators):
+        batches[tuple(gap.form for gap in gaps)].append(number)
+    output = fields.new_empty((len(stacks), *fields.shape))
+    for batch in batches.values():
+        gaps = [Gap.together(same) for same in zip(*(operators[number] for number in batch), strict=True)]
+        masks = torch.stack([_masks(stacks[number], fields) for number in batch], 1)[:, :, None]
+        light = torch.stack([_aimed(stacks[number], fields) for number in batch])
+        output[batch] = _carry(light, masks, gaps, Scratch(), keep=False)[0]
+    return output.unbind()
 
 
 def fields_at_planes(stack: Stack, field: Tensor) -> list[Tensor]:
@@ -72,6 +84,19 @@ def fields_at_planes(stack: Stack, field: Tensor) -> list[Tensor]:
     return [*arrivals, simulate(stack, field)]
 
 
+def _carry(
+    light: Tensor, masks: Tensor, gaps: Sequence[Gap], scratch: Scratch, keep: bool
+) -> tuple[Tensor, list[Tensor]]:
+    """The light at the output and, with `keep`, as it leaves each plate."""
+    light, kept = gaps[0](light, scratch), []
+    for mask, gap in zip(masks, gaps[1:], strict=True):
+        light = light * mask
+        if keep:
+            kept.append(light)
+        light = gap(light, scratch)
+    return light, kept
+
+
 class _Pass(torch.autograd.Function):
     """u → G_P t_P ... G_1 t_1 G_0 u. With v the field that leaves a plate and g its cotangent, ∂L/∂φ = Im(g v̄)."""
 
@@ -82,13 +107,7 @@ class _Pass(torch.autograd.Function):
         def carry(share: list[slice]) -> list[list[Tensor]]:
             scratch, leaving = Scratch(), []
             for chunk in share:
-                light, kept = gaps[0](fields[chunk], scratch), []
-                for mask, gap in zip(masks, gaps[1:], strict=True):
-                    light = light * mask
-                    if learning:
-                        kept.append(light)
-                    light = gap(light, scratch)
-                output[chunk] = light
+                output[chunk], kept = _carry(fields[chunk], masks, gaps, scratch, learning)
                 leaving.append(kept)
             return leaving
 
@@ -142,14 +161,31 @@ def _shares(fields: Tensor) -> list[list[slice]]:
     ]
 
 
-def _ramp(stack: Stack, real: torch.dtype, device: torch.device) -> Tensor:
-    """The phase of a plane wave at the source's angle."""
-    step = math.tau / stack.wavelength * stack.pitch / stack.oversample
+def _on_grid(stack: Stack, field: Tensor) -> Tensor:
+    field = _complex(field)
+    if field.shape[-2:] == stack.phases.shape[1:]:
+        field = repeat_pixels(field, stack.oversample)
+    if field.shape[-2:] != stack.shape:
+        raise UserError(f"The field is {list(field.shape[-2:])} samples, and the stack {list(stack.shape)}.")
+    return field
+
+
+def _masks(stack: Stack, like: Tensor) -> Tensor:
+    """What each sample of each plate multiplies the light by."""
+    masks = repeat_pixels(phasor(stack.phases.detach().to(like.device, like.dtype.to_real())), stack.oversample)
+    return masks if stack.amplitudes is None else masks.mul_(stack.amplitudes.detach().to(like.device))
+
+
+def _aimed(stack: Stack, fields: Tensor) -> Tensor:
+    """The fields, times the phase of a plane wave at the source's angle."""
+    if not any(stack.source_angle):
+        return fields
+    step, real = math.tau / stack.wavelength * stack.pitch / stack.oversample, fields.dtype.to_real()
     y, x = (
-        (torch.arange(size, device=device).to(real) - (size - 1) / 2) * (step * math.sin(angle))
+        (torch.arange(size, device=fields.device).to(real) - (size - 1) / 2) * (step * math.sin(angle))
         for size, angle in zip(stack.shape, stack.source_angle[::-1], strict=True)
     )
-    return phasor(y[:, None] + x)
+    return fields * phasor(y[:, None] + x)
 
 
 def _complex(field: Tensor) -> Tensor:

@@ -33,19 +33,30 @@ class Rig:
         return flawed if self.tuning is None else compensate(self.tuning, flawed, build)
 
     def scores(self, design: Design) -> dict[str, float]:
-        scores = evaluation.trial_scores(evaluation.observe(design, self.probe), self.reference)
-        return scores | evaluation.realism(design, self.probe) if self.with_fid else scores
+        return self._scores([design])[0]
+
+    def _scores(self, designs: Sequence[Design]) -> list[dict[str, float]]:
+        return [
+            evaluation.trial_scores(seen, self.reference)
+            | (evaluation.realism(design, self.probe) if self.with_fid else {})
+            for design, seen in zip(designs, evaluation.observe_each(designs, self.probe), strict=True)
+        ]
 
     def without_fid(self) -> "Rig":
         nominal = {name: value for name, value in self.nominal.items() if name not in REALISM}
         return replace(self, nominal=nominal, with_fid=False)
 
     def trial(self, build: Build) -> dict[str, float]:
-        scores = self.scores(self.assemble(build))
+        return self.trials([build])[0]
+
+    def trials(self, builds: Sequence[Build]) -> list[dict[str, float]]:
+        """Each build's scores. The builds are simulated in one batch."""
+        rows = self._scores([self.assemble(build) for build in builds])
         if self.tuning is not None:
-            before = self.scores(perturb(self.built, build, self.stacks))
-            scores |= {name + BEFORE: value for name, value in before.items()}
-        return scores
+            before = self._scores([perturb(self.built, build, self.stacks) for build in builds])
+            for row, scores in zip(rows, before, strict=True):
+                row |= {name + BEFORE: value for name, value in scores.items()}
+        return rows
 
 
 def set_up(

@@ -26,6 +26,8 @@ Runner = Callable[[Sequence[Build]], Iterable[tuple[int, Scores]]]
 
 _PLANNED = 1024  # builds in memory at a time
 _SMALL = 2**18  # samples a plane, up to which each core takes trials of its own
+_ON_GPU = 2**26  # samples that a batch of trials holds on a GPU
+_ARRAYS = 100  # planes that one trial holds there: its kernels, masks and fields
 
 
 @dataclass(frozen=True)
@@ -73,12 +75,17 @@ def sweeping(
 
 
 def _local(rig: Rig) -> Runner:
-    small = math.prod(rig.built.stack(rig.stacks[0]).shape) <= _SMALL and rig.built.device.type == "cpu"
-    at_once = 2 * workers() if small and not rig.with_fid else 1
+    """A GPU takes small trials as one batch, and a CPU gives each core one."""
+    samples, on_gpu = math.prod(rig.built.stack(rig.stacks[0]).shape), rig.built.device.type != "cpu"
+    at_once = 1 if samples > _SMALL or rig.with_fid else 2 * workers()
+    if on_gpu:
+        pictures = 0 if rig.reference.pictures is None else rig.reference.pictures.numel()
+        at_once = max(_ON_GPU // (_ARRAYS * samples + pictures), 1)
 
     def run(builds: Sequence[Build]) -> Iterator[tuple[int, Scores]]:
         for start in range(0, len(builds), at_once):
-            yield from enumerate(spread(rig.trial, builds[start : start + at_once]), start)
+            batch = builds[start : start + at_once]
+            yield from enumerate(rig.trials(batch) if on_gpu else spread(rig.trial, batch), start)
 
     return run
 

@@ -4,10 +4,13 @@ import torch
 
 import optfab
 from optfab import data, evaluation
+from optfab.errors import draw
 from optfab.families import FAMILIES, sources
 from optfab.families.base import images
 from optfab.families.optical_gan import _emit, _encode, _encode_real
 from optfab.levels import level_maps, quantize
+from optfab.spec.magnitudes import spec_limits
+from optfab.tolerancing.rig import set_up
 from optfab.training import loop
 
 BRIEF = {"warm_steps": 30, "steps": 4, "discriminator_steps": 2, "batch": 8}
@@ -117,3 +120,17 @@ def test_an_array_draws_many_pictures_at_unit_power(small_design):
 def test_masks_have_nothing_to_train(small_design):
     with pytest.raises(optfab.UserError, match="optfab import"):
         trained(small_design("masks"))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("inputs", [2, 60])
+def test_a_batch_of_trials_scores_as_each_does_alone(small_design, family, inputs):
+    errors = {"shift": "1px", "spacing": "2%", "tilt": "20mrad", "rotation": "20mrad", "pointing": "1mrad"}
+    design = small_design(family, tolerances=errors | {"camera_noise": "1%"})
+    rig, sizes = set_up(design, [], inputs=inputs), spec_limits(design.spec, design.spec.working[0])
+    kinds = [list(sizes), ["shift"], [], list(sizes), ["shift"], ["tilt"]]
+    builds = [draw(design.spec, {key: sizes[key] for key in keys}, (n,)) for n, keys in enumerate(kinds)]
+    together = rig.trials(builds)
+    assert len({scores["efficiency"] for scores in together}) >= len(builds) - 1
+    for build, scores in zip(builds, together, strict=True):
+        assert scores == pytest.approx(rig.trial(build), rel=2e-3)

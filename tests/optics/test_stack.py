@@ -164,7 +164,7 @@ def test_the_mode_basis_keeps_its_error_bound(waists, modes):
 def test_mixing_modes_equals_propagating_each_input():
     basis, weights = random(3, 10, 10), random(8, 3)
     stack = optfab.Stack.from_phases(random(2, 10, 10), gaps=GAP, **LIGHT)
-    found = respond(stack, Inputs(weights, lambda rows: mix(rows, basis)), lambda field: field[:, 2:5], intensity)
+    [found] = respond([stack], Inputs(weights, lambda rows: mix(rows, basis)), lambda field: field[:, 2:5], intensity)
     torch.testing.assert_close(found, optfab.simulate(stack, mix(weights, basis))[:, 2:5].abs() ** 2)
 
 

@@ -149,7 +149,7 @@ def probe_of(shots: Shots) -> Probe:
         light = entrance(design, shots.spots[:1].to(design.device))[0]
         return light if light.is_complex() else design.on_grid(light)
 
-    return Probe(len(shots), observe, first)
+    return Probe(len(shots), lambda builds, whole: [observe(build, whole) for build in builds], first)
 
 
 def shrink(spec: Spec, pictures: Tensor) -> Tensor:
