@@ -55,7 +55,8 @@ def _spectrum(kernel: Kernel, dtype: torch.dtype, device: torch.device) -> Tenso
             for size, offset in zip(kernel.padded, kernel.offset[::-1], strict=True)
         )
         samples = (_sampled if kernel.sampled else _band_limited)(kernel, x, y, dtype.to_real())
-        return torch.fft.fft2(samples, norm="forward")
+        # Not norm="forward": on several threads, MKL applies that scale twice to a 2048×2048 transform.
+        return torch.fft.fft2(samples).div_(samples.numel())
 
 
 _small = lru_cache(maxsize=24)(_spectrum)

@@ -124,3 +124,14 @@ def test_a_negative_distance_goes_back():
 def test_impossible_lengths_are_refused(change):
     with pytest.raises(optfab.UserError):
         optfab.propagate(noise(4, 4), **{**LIGHT, "distance": 1e-5, **change})
+
+
+def test_a_1024_pixel_grid_keeps_its_power_on_two_threads():
+    axis = torch.arange(1024) - 511.5
+    beam, threads = torch.exp(-(axis[:, None] ** 2 + axis**2) / 60**2), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        arrived = optfab.propagate(beam, wavelength=1550e-9, pitch=775e-9, distance=62e-6)
+    finally:
+        torch.set_num_threads(threads)
+    assert arrived.norm().item() == pytest.approx(beam.norm().item(), rel=1e-3)
