@@ -47,8 +47,9 @@ def _transfer(gap: Gap, device: torch.device) -> Tensor:
 
 
 def _plain(gap: Gap, device: torch.device) -> Carry:
-    transfer, (rows, columns) = _transfer(gap, device), gap.shape
-    return lambda fields: ifft2(fft2(fields, s=transfer.shape) * transfer)[:, :rows, :columns]
+    """The kernel carries the scale: that is faster, and on several threads MKL scales a 2048×2048 `ifft2` twice."""
+    transfer, (rows, columns) = _transfer(gap, device) / (4 * math.prod(gap.shape)), gap.shape
+    return lambda fields: ifft2(fft2(fields, s=transfer.shape) * transfer, norm="forward")[:, :rows, :columns]
 
 
 def _torchoptics(gap: Gap, device: torch.device) -> Carry:

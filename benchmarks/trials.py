@@ -21,8 +21,8 @@ from optfab.errors import Build, draw, perturb
 from optfab.families import readout, sources
 from optfab.families.base import Observation, images
 from optfab.levels import quantize
-from optfab.optics.threads import workers
 from optfab.spec.magnitudes import limit
+from optfab.threads import workers
 from optfab.tolerancing.rig import Rig, set_up
 from optfab.tolerancing.sweep import sweeping
 

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
 from optfab.design import Design
-from optfab.optics.gap import phasor
+from optfab.optics.poses import phasor
 from optfab.optics.stack import repeat_pixels
 from optfab.spec import Spec
 from optfab.spec.magnitudes import Values

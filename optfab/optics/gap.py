@@ -1,46 +1,21 @@
-"""One gap as a linear operator with its adjoint."""
+"""One gap as a linear operator with its transpose."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.fft import fft, fftfreq, ifft
+from torch.fft import fft, ifft
 
 from optfab.optics.kernels import Kernel, spectrum
+from optfab.optics.poses import Face, Pose, face_of, side_by_side
 
+_STRIP = 90_000  # samples of a padded spectrum that one core works on at a time
 
-@dataclass(frozen=True)
-class Pose:
-    """A plane's slopes of z along x and y, and its turn from x towards y, in radians."""
-
-    tilt: tuple[float, float] = (0.0, 0.0)
-    rotation: float = 0.0
-
-
-@dataclass(frozen=True)
-class _Face:
-    """What a pose does to the transform of a plane: its z-slices, and the shears that turn it.
-
-    A tilted plane is a sum of flat slices, each with its `weights` [y, x] and `lifts` [fx, fy] away from the
-    nominal plane. The carrier exp(ikδ) gained on one side of a plate is lost on the other, and so is left out.
-    """
-
-    weights: Sequence[Tensor] = ()
-    lifts: Sequence[Tensor] = ()
-    shears: Sequence[Tensor] = ()
-
-    @classmethod
-    def together(cls, faces: Sequence["_Face"]) -> "_Face":
-        parts = zip(*((face.weights, face.lifts, face.shears) for face in faces), strict=True)
-        return cls(*([_side_by_side(arrays) for arrays in zip(*part, strict=True)] for part in parts))
-
-    @property
-    def drops(self) -> Sequence[Tensor]:
-        """The lifts' conjugates, since slices lie symmetrically about the nominal plane."""
-        return self.lifts[::-1]
+_unscaled_ifft = partial(ifft, norm="forward")
 
 
 @dataclass
@@ -65,13 +40,14 @@ class Gap:
 
     kernel: Kernel | None = None
     transfer: Tensor | None = None
-    entry: _Face = field(default_factory=_Face)
-    exit: _Face = field(default_factory=_Face)
+    entry: Face = field(default_factory=Face)
+    exit: Face = field(default_factory=Face)
+    transposed: bool = False
 
     @classmethod
     def between(cls, kernel: Kernel, first: Pose, second: Pose, dtype: torch.dtype, device: torch.device) -> "Gap":
-        faces = (_face(kernel, pose, dtype, device) for pose in (first, second))
-        return cls(kernel, spectrum(kernel, dtype, device), *faces)
+        entry, exit = (face_of(kernel, pose, dtype, device) for pose in (first, second))
+        return cls(kernel, spectrum(kernel, dtype, device), entry, exit)
 
     @classmethod
     def together(cls, gaps: Sequence["Gap"]) -> "Gap":
@@ -79,115 +55,64 @@ class Gap:
         transfers = [gap.transfer for gap in gaps if gap.transfer is not None]
         if not transfers:
             return gaps[0]
-        entry, exit = (_Face.together(faces) for faces in zip(*((gap.entry, gap.exit) for gap in gaps), strict=True))
-        return cls(gaps[0].kernel, _side_by_side(transfers), entry, exit)
+        entry, exit = (Face.together(faces) for faces in zip(*((gap.entry, gap.exit) for gap in gaps), strict=True))
+        return cls(gaps[0].kernel, side_by_side(transfers), entry, exit)
 
     @property
     def form(self) -> tuple[object, ...]:
         """Which steps a crossing takes."""
         return self.kernel is None, *((len(face.lifts), len(face.shears)) for face in (self.entry, self.exit))
 
-    def adjoint(self) -> "Gap":
-        return self if self.transfer is None else Gap(self.kernel, self.transfer.conj_physical(), self.exit, self.entry)
+    def transpose(self) -> "Gap":
+        """Gᵀ, which takes the conjugate of a cotangent back. Unlike the adjoint, it needs no kernel of its own."""
+        return Gap(self.kernel, self.transfer, self.exit.conjugate(), self.entry.conjugate(), not self.transposed)
 
     def __call__(self, fields: Tensor, scratch: Scratch) -> Tensor:
-        """Carry fields [n, y, x] across. Transforms skip the rows that are zero or will be cropped."""
+        """Carry fields [n, y, x] across. Transforms skip the rows that are zero or will be cropped.
+
+        Between the transforms along x, each strip of x frequencies goes all its way while it is in cache.
+        """
         if self.kernel is None or self.transfer is None:
             return fields
         (rows, columns), (tall, wide) = self.kernel.shape, self.kernel.padded
         entry, exit = self.entry, self.exit
+        there, back = (_unscaled_ifft, fft) if self.transposed else (fft, _unscaled_ifft)
 
-        def to_waves(fields: Tensor) -> Tensor:
-            return fft(scratch.padded(fft(scratch.padded(fields, wide)).mT, tall))
+        sent = [there(scratch.padded(part, wide)).mT for part in _slices(fields, entry.weights)]
+        received = [*sent, *(torch.empty_like(sent[0]) for _ in exit.lifts[len(sent) :])][: len(exit.lifts) or 1]
+        room = _STRIP * torch.get_num_threads()
+        whole = entry.shears or exit.shears or not fields.is_cpu
+        count = 1 if whole else min(math.ceil(sent[0].numel() / rows * tall / room), wide)
+        for start, stop in pairwise(wide * edge // count for edge in range(count + 1)):
+            strip = ..., slice(start, stop), slice(None)
+            parts = (there(scratch.padded(half[strip], tall)) for half in sent)
+            waves = _sum_of_slices(parts, [drop[strip] for drop in entry.drops])
+            if entry.shears:
+                waves = self._turn(waves, *(shear.conj() for shear in entry.shears))
+            waves *= self.transfer[strip]
+            if exit.shears:
+                waves = self._turn(waves, *exit.shears)
+            for half, part in zip(received, _slices(waves, [lift[strip] for lift in exit.lifts]), strict=True):
+                half[strip] = back(part)[..., :rows]
+        return _sum_of_slices((back(half.mT)[..., :columns] for half in received), exit.weights)
 
-        def to_fields(waves: Tensor) -> Tensor:
-            half = ifft(waves, norm="forward")[..., :rows]
-            return ifft(half.mT.contiguous(), norm="forward")[..., :columns]
-
-        waves = _over_slices(to_waves, fields, entry.weights, entry.drops)
-        if entry.shears:
-            waves = _turn(waves, *(shear.conj() for shear in entry.shears))
-        waves *= self.transfer
-        if exit.shears:
-            waves = _turn(waves, *exit.shears)
-        return _over_slices(to_fields, waves, exit.lifts, exit.weights)
+    def _turn(self, waves: Tensor, along_x: Tensor, along_y: Tensor) -> Tensor:
+        """A spectrum [n, fx, fy] as seen from a turned plane, by three exact shears."""
+        there, back = (ifft, fft) if self.transposed else (fft, ifft)
+        mixed = back(back(waves).mul_(along_x), dim=-2)
+        mixed = back(there(mixed).mul_(along_y))
+        return there(there(mixed, dim=-2).mul_(along_x))
 
 
-def _side_by_side(arrays: Sequence[Tensor]) -> Tensor:
-    return torch.stack(list(arrays))[:, None]
+def _slices(values: Tensor, factors: Sequence[Tensor]) -> Iterable[Tensor]:
+    """`values` times each slice's factor. A flat plane has no factors, and is its own only slice."""
+    return (values * factor for factor in factors) if factors else [values]
 
 
-def _over_slices(
-    transform: Callable[[Tensor], Tensor], values: Tensor, before: Sequence[Tensor], after: Sequence[Tensor]
-) -> Tensor:
-    """Σ after · transform(before · values), one slice at a time so that it stays in cache. A flat plane has none."""
-    if not before:
-        return transform(values)
-    total = transform(values * before[0]).mul_(after[0])
-    for first, second in zip(before[1:], after[1:], strict=True):
-        total.addcmul_(transform(values * first), second)
+def _sum_of_slices(slices: Iterable[Tensor], factors: Sequence[Tensor]) -> Tensor:
+    """Σ factor · slice, taking one slice at a time."""
+    remaining = iter(slices)
+    total = next(remaining).mul_(factors[0]) if factors else next(remaining)
+    for part, factor in zip(remaining, factors[1:], strict=True):
+        total.addcmul_(part, factor)
     return total
-
-
-def _turn(waves: Tensor, along_x: Tensor, along_y: Tensor) -> Tensor:
-    """A spectrum [n, fx, fy] as seen from a turned plane, by three exact shears."""
-    mixed = ifft(ifft(waves).mul_(along_x), dim=-2)
-    mixed = ifft(fft(mixed).mul_(along_y))
-    return fft(fft(mixed, dim=-2).mul_(along_x))
-
-
-def _face(kernel: Kernel, pose: Pose, dtype: torch.dtype, device: torch.device) -> _Face:
-    if pose == Pose():
-        return _Face()
-    real, pitch = dtype.to_real(), kernel.pitch
-    fy, fx = (fftfreq(size, pitch, dtype=real, device=device) for size in kernel.padded)
-    # Positions about the plane's centre. The padding lies half before the window and half after it.
-    y, x = (
-        (((torch.arange(size, device=device) + (size - count) // 2) % size - (size - count) // 2) - (count - 1) / 2)
-        .to(real)
-        .mul(pitch)
-        for count, size in zip(kernel.shape, kernel.padded, strict=True)
-    )
-    shears: Sequence[Tensor] = ()
-    if pose.rotation:
-        shears = (
-            phasor(-math.tau * math.tan(pose.rotation / 2) * fx[:, None] * y),
-            phasor(math.tau * math.sin(pose.rotation) * x[:, None] * fy),
-        )
-    if any(pose.tilt) and kernel.layers:
-        height = pose.tilt[0] * x[: kernel.shape[1]] + pose.tilt[1] * y[: kernel.shape[0], None]
-        wavelength = kernel.layers[-1][1]
-        # kz − k, which is how fast a plane wave's envelope turns with z.
-        sines = ((fx[:, None] ** 2 + fy**2) * wavelength**2).clamp(max=1)
-        lag = -math.tau / wavelength * sines / (1 + (1 - sines).sqrt())
-        if extent := float(height.abs().max()):
-            nodes = _slices(extent * min(float(-lag.min()), _steepest_lag(kernel)) / 2)
-            weights = [_lagrange(height / extent, nodes, node).to(dtype) for node in nodes]
-            return _Face(weights, [phasor(lag * (extent * node)) for node in nodes], shears)
-    return _Face(shears=shears)
-
-
-def phasor(phase: Tensor) -> Tensor:
-    """exp(i phase)."""
-    return torch.complex(phase.cos(), phase.sin())
-
-
-def _steepest_lag(kernel: Kernel) -> float:
-    """k (1 − cos θ) of the ray from one edge of the window to the other."""
-    distance = sum(abs(thickness) for thickness, _ in kernel.layers)
-    return math.tau / kernel.layers[-1][1] * (1 - distance / math.hypot(distance, max(kernel.shape) * kernel.pitch))
-
-
-def _slices(turn: float) -> list[float]:
-    """Enough Chebyshev nodes to interpolate exp(i turn t) on [−1, 1] to 4% of its change.
-
-    Light that stays in the window has about half the steepest lag.
-    """
-    count = 2
-    while 2 * math.exp(count * math.log(turn / 2 + 1e-30) - math.lgamma(count + 1)) > 0.04 * min(turn, 1):
-        count += 1
-    return list(np.polynomial.chebyshev.chebpts1(count))
-
-
-def _lagrange(position: Tensor, nodes: list[float], node: float) -> Tensor:
-    return torch.stack([(position - other) / (node - other) for other in nodes if other != node]).prod(0)

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from optfab import limits
 from optfab.allocator import keep_freed_memory
-from optfab.optics.gap import Gap, Scratch, phasor
+from optfab.optics.gap import Gap, Scratch
+from optfab.optics.poses import phasor
 from optfab.optics.stack import Stack, repeat_pixels
-from optfab.optics.threads import spread, workers
 from optfab.problems import UserError
 
 _SAMPLES_IN_CACHE = 45_000  # a CPU core takes this many samples through the whole stack at a time
+_SAMPLES_APART = 2**17  # in a larger field than this, the cores share one
 _SAMPLES_ON_GPU = 2**25
 
 
@@ -98,67 +98,53 @@ def _carry(
 
 
 class _Pass(torch.autograd.Function):
-    """u → G_P t_P ... G_1 t_1 G_0 u. With v the field that leaves a plate and g its cotangent, ∂L/∂φ = Im(g v̄)."""
+    """u → G_P t_P ... G_1 t_1 G_0 u. With v the field that leaves a plate and g its cotangent, ∂L/∂φ = −Im(ḡ v)."""
 
     @staticmethod
     def forward(ctx: Any, fields: Tensor, phases: Tensor, masks: Tensor, gaps: Sequence[Gap], learning: bool) -> Tensor:
-        output = torch.empty_like(fields, memory_format=torch.contiguous_format)
-
-        def carry(share: list[slice]) -> list[list[Tensor]]:
-            scratch, leaving = Scratch(), []
-            for chunk in share:
-                output[chunk], kept = _carry(fields[chunk], masks, gaps, scratch, learning)
-                leaving.append(kept)
-            return leaving
-
-        ctx.shares = _shares(fields)
-        leaving = spread(carry, ctx.shares)
+        output, scratch, leaving = torch.empty_like(fields, memory_format=torch.contiguous_format), Scratch(), []
+        ctx.chunks = _chunks(fields)
+        for chunk in ctx.chunks:
+            output[chunk], kept = _carry(fields[chunk], masks, gaps, scratch, learning)
+            leaving += kept
         ctx.gaps, ctx.pixels, ctx.learning = gaps, phases.shape, learning
-        ctx.save_for_backward(masks, *(light for share in leaving for kept in share for light in kept))
+        ctx.save_for_backward(masks, *leaving)
         return output
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
         masks, *leaving = ctx.saved_tensors
-        plates, unmasks = len(masks), masks.conj_physical()
-        adjoints = [gap.adjoint() for gap in ctx.gaps]
+        (plates, rows, columns), transposes, scratch = ctx.pixels, [gap.transpose() for gap in ctx.gaps], Scratch()
         at_input = torch.empty_like(cotangent) if ctx.needs_input_grad[0] else None
-        first = np.cumsum([0, *map(len, ctx.shares)]) * plates
-
-        def carry(number: int) -> Tensor:
-            scratch, products = Scratch(), torch.zeros_like(masks)
-            for position, chunk in enumerate(ctx.shares[number]):
-                light = cotangent[chunk]
-                for plate in reversed(range(plates)):
-                    light = adjoints[plate + 1](light, scratch)
-                    if ctx.learning:
-                        product = leaving[first[number] + position * plates + plate].conj_physical().mul_(light)
-                        products[plate] += product[0] if len(product) == 1 else product.sum(0)
-                    if plate or at_input is not None:
-                        light = light * unmasks[plate]
-                if at_input is not None:
-                    at_input[chunk] = adjoints[0](light, scratch)
-            return products.imag
-
-        parts = spread(carry, range(len(ctx.shares)))
-        gradient = sum(parts[1:], parts[0]) if ctx.learning else None
-        if gradient is not None and gradient.shape != ctx.pixels:
-            _, rows, columns = ctx.pixels
-            gradient = gradient.reshape(plates, rows, -1, columns, gradient.shape[1] // rows).sum((2, 4))
+        # One sum for each place in a chunk, so that a core adds only to its own.
+        products = masks.new_zeros((plates, *cotangent[ctx.chunks[0]].shape)) if ctx.learning else None
+        for chunk in reversed(ctx.chunks):
+            light = cotangent[chunk].conj()
+            for plate in reversed(range(plates)):
+                light = transposes[plate + 1](light, scratch)
+                if products is not None:
+                    products[plate, : len(light)].addcmul_(leaving.pop(), light)
+                if plate or at_input is not None:
+                    light = light * masks[plate]
+            if at_input is not None:
+                at_input[chunk] = transposes[0](light, scratch).conj()
+        if products is None:
+            return at_input, None, None, None, None
+        times = masks.shape[1] // rows
+        gradient = -products.sum(1).imag
+        gradient = gradient if times == 1 else gradient.view(plates, rows, times, columns, times).sum((2, 4))
         return at_input, gradient, None, None, None
 
 
-def _shares(fields: Tensor) -> list[list[slice]]:
-    """Chunks of the batch for each thread. The split is fixed, so gradients add up in the same order every time."""
-    count, samples = len(fields), math.prod(fields.shape[1:])
-    threads, room = (workers(), _SAMPLES_IN_CACHE) if fields.device.type == "cpu" else (1, _SAMPLES_ON_GPU)
-    threads, size = max(min(threads, count, count * samples // 8192), 1), max(room // samples, 1)
-    edges = [count * thread // threads for thread in range(threads + 1)]
-    return [
-        [slice(start, min(start + size, end)) for start in range(edges[thread], end, size)]
-        for thread, end in enumerate(edges[1:])
-    ]
+def _chunks(fields: Tensor) -> list[slice]:
+    """Parts of the batch. On a CPU, each core's share of one stays in its cache through the whole stack."""
+    samples = math.prod(fields.shape[1:])
+    if fields.is_cpu:
+        size = max(_SAMPLES_IN_CACHE // samples, 1) * (torch.get_num_threads() if samples <= _SAMPLES_APART else 1)
+    else:
+        size = max(_SAMPLES_ON_GPU // samples, 1)
+    return [slice(start, start + size) for start in range(0, max(len(fields), 1), size)]
 
 
 def _on_grid(stack: Stack, field: Tensor) -> Tensor:

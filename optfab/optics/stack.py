@@ -9,9 +9,9 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from optfab.optics.gap import Gap, Pose
+from optfab.optics.gap import Gap
 from optfab.optics.kernels import Kernel, Layers, can_sample
-from optfab.optics.threads import spread
+from optfab.optics.poses import Pose
 from optfab.problems import UserError
 
 Array = NDArray[np.float64]
@@ -113,8 +113,7 @@ class Stack:
             kernel = Kernel(self.shape, self.pitch / self.oversample, self.layers[number], (x, y), self.sampled[number])
             return Gap.between(kernel, first, second, dtype, device)
 
-        numbers = range(len(self.layers))
-        return spread(operator, numbers) if device.type == "cpu" else [operator(number) for number in numbers]
+        return [operator(number) for number in range(len(self.layers))]
 
 
 def repeat_pixels(values: Tensor, times: int) -> Tensor:

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from optfab.errors import Build
-from optfab.optics.threads import spread, workers
 from optfab.problems import UserError
 from optfab.progress import Progress, silent
+from optfab.threads import spread, workers
 from optfab.tolerancing import journal
 from optfab.tolerancing.rig import Rig
 

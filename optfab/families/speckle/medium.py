@@ -10,7 +10,7 @@ from optfab import limits
 from optfab.design import Design
 from optfab.families.readout import unit_power
 from optfab.families.speckle.frames import read_frames
-from optfab.optics.gap import phasor
+from optfab.optics.poses import phasor
 from optfab.problems import UserError
 from optfab.spec import Spec
 from optfab.units import show_length
