@@ -38,7 +38,8 @@ def _inputs(design: Design, weights: Tensor, basis: Tensor | None = None) -> Inp
         small = flat.unflatten(1, weights.shape[1:]) if basis is None else mix(flat, basis.to(flat.device))
         return design.on_grid(data.place(data.resize(small, spec.data.size), spec.optics.pixels))
 
-    return Inputs(weights.flatten(1).to(design.device), fields)
+    lit = readout.box_on_grid(design, spec.optics.pixels, spec.data.size)
+    return Inputs(weights.flatten(1).to(design.device), fields, lit)
 
 
 def _sketched(axes: Tensor, weights: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:

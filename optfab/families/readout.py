@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from optfab import data
+from optfab.data import boxes
 from optfab.design import Design
 from optfab.families.base import Observation
 from optfab.optics.modes import Inputs, intensity, respond
@@ -24,13 +25,15 @@ def photograph(
     """Each build's pictures of unit-power inputs: of the centred window of `size`, or of the `whole` frame."""
     design = builds[0]
     oversample = design.spec.optics.oversample
-    rows, columns = data.window(design.spec.stacks[stack].pixels, size)
-    region = [slice(None) if whole else slice(s.start * oversample, s.stop * oversample) for s in (rows, columns)]
+    pixels = design.spec.stacks[stack].pixels
+    rows, columns = data.window(pixels, size)
+    region = box_on_grid(design, pixels, pixels if whole else size)
     powers = respond(
         [build.stack(stack) for build in builds],
         inputs,
-        read=lambda field: field[:, region[0], region[1]],
+        read=lambda field: boxes.cut(field, region),
         detect=lambda field: bin_samples(intensity(field), oversample),
+        seen=region,
     )
 
     def seen(build: Design, power: Tensor) -> Observation:
@@ -49,7 +52,8 @@ def sort(
     areas = torch.zeros(len(corners), *design.spec.stacks[stack].pixels, dtype=torch.bool)
     for area, (top, left) in zip(areas, corners, strict=True):
         area[top : top + size, left : left + size] = True
-    areas = design.on_grid(areas).flatten(1)
+    areas = design.on_grid(areas)
+    region, areas = boxes.around(areas.any(0)), areas.flatten(1)
     lit = areas.any(0).nonzero()[:, 0]
     shares = (areas[:, lit] * (size**2 / areas.sum(1, keepdim=True).clamp_min(1))).T.to(design.device)
     lit = lit.to(design.device)
@@ -58,6 +62,7 @@ def sort(
         inputs,
         read=lambda field: field.flatten(1).index_select(1, lit),
         detect=lambda field: intensity(field) @ shares,
+        seen=region,
     )
 
     def seen(build: Design, power: Tensor) -> Observation:
@@ -66,6 +71,11 @@ def sort(
         return Observation(power.sum(1), signals=signals, labels=labels)
 
     return list(map(seen, builds, powers))
+
+
+def box_on_grid(design: Design, frame: tuple[int, int], size: tuple[int, int]) -> boxes.Box:
+    """The samples of a centred window of `size`, in a frame of pixels."""
+    return boxes.around(design.on_grid(data.place(torch.ones(size, dtype=torch.bool), frame)))
 
 
 def expose(design: Design, stack: str, power: Tensor) -> Tensor:

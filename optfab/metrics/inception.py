@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from optfab.allocator import keep_freed_memory
+from optfab.data import boxes
 from optfab.data.cache import cache_folder
 from optfab.data.images import place, resize
 from optfab.files import replace_file
@@ -46,10 +47,8 @@ def features(pictures: Tensor, protocol: str = "frame", device: str | torch.devi
     keep_freed_memory()
     for start in range(0, len(pictures), step):
         batch = PROTOCOLS[protocol](pictures[start : start + step].to(device, torch.float32), SIZE)
-        lit = (batch != 0).any(0)
-        lit[SIZE[0] // 2, SIZE[1] // 2] = True  # so that black pictures have a box too
         with _full_precision():
-            found[start : start + step] = network(2 * batch - 1, (_span(lit.any(1)), _span(lit.any(0))))
+            found[start : start + step] = network(2 * batch - 1, boxes.around(batch.any(0)))
     return found
 
 
@@ -65,11 +64,6 @@ def cached_features(pictures: Tensor, protocol: str = "frame", device: str | tor
     with suppress(UserError):  # a cache that can't be written costs only time
         replace_file(path, lambda draft: np.savez(draft, features=found.numpy()))
     return found
-
-
-def _span(lit: Tensor) -> range:
-    indices = lit.nonzero()
-    return range(int(indices[0]), int(indices[-1]) + 1)
 
 
 def _full_precision() -> AbstractContextManager[None]:

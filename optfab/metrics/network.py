@@ -14,9 +14,10 @@ from numpy import s_
 from torch import Tensor, fx, nn
 from torch.nn import functional
 
+from optfab.data import boxes
+from optfab.data.boxes import Box
 from optfab.metrics import winograd
 
-Box = tuple[range, range]  # rows and columns
 Pair = tuple[int, int]
 
 
@@ -68,13 +69,12 @@ class Network:
             whole = torch.cat([self._black[source] for source in layer.sources], -1)
             sides = zip(whole.shape[1:3], layer.kernel, layer.padding, strict=True)
             rows, columns = (range((side + 2 * pad - taps) // layer.stride + 1) for side, taps, pad in sides)
-            patch = Patch(whole, (range(whole.shape[1]), range(whole.shape[2])), whole)
+            patch = Patch(whole, boxes.whole(whole.shape[1:3]), whole)
             self._black.append(_compute(layer, [patch], (rows, columns)))
 
     def __call__(self, inputs: Tensor, lit: Box) -> Tensor:
         """Pool features [n, channels] of inputs [n, y, x] that equal `black` outside the box `lit`."""
-        values = inputs[:, lit[0].start : lit[0].stop, lit[1].start : lit[1].stop, None]
-        patches = {0: Patch(values, lit, self._black[0])}
+        patches = {0: Patch(boxes.cut(inputs, lit)[..., None], lit, self._black[0])}
         for at, (layer, black) in enumerate(zip(self._layers, self._black[1:], strict=True)):
             sources = [
                 patches.pop(source) if self._last_use[source] == at else patches[source] for source in layer.sources
@@ -82,7 +82,7 @@ class Network:
             box = _reach(layer, sources, 0, black.shape[1]), _reach(layer, sources, 1, black.shape[2])
             patches[at + 1] = Patch(_compute(layer, sources, box), box, black)
         (last,) = patches.values()
-        return last.over((range(last.black.shape[1]), range(last.black.shape[2]))).mean((1, 2))
+        return last.over(boxes.whole(last.black.shape[1:3])).mean((1, 2))
 
 
 def _reach(layer: Layer, sources: Sequence[Patch], axis: int, length: int) -> range:

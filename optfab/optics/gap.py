@@ -1,6 +1,5 @@
 """One gap as a linear operator with its transpose."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.fft import fft, ifft
 
+from optfab.data import boxes
 from optfab.optics.kernels import Kernel, spectrum
 from optfab.optics.poses import Face, Pose, face_of, side_by_side
 
@@ -61,7 +61,8 @@ class Gap:
     @property
     def form(self) -> tuple[object, ...]:
         """Which steps a crossing takes."""
-        return self.kernel is None, *((len(face.lifts), len(face.shears)) for face in (self.entry, self.exit))
+        joins = self.kernel and (self.kernel.sends, self.kernel.receives)
+        return joins, *((len(face.lifts), len(face.shears)) for face in (self.entry, self.exit))
 
     def transpose(self) -> "Gap":
         """Gᵀ, which takes the conjugate of a cotangent back. Unlike the adjoint, it needs no kernel of its own."""
@@ -74,15 +75,18 @@ class Gap:
         """
         if self.kernel is None or self.transfer is None:
             return fields
-        (rows, columns), (tall, wide) = self.kernel.shape, self.kernel.padded
-        entry, exit = self.entry, self.exit
+        kernel, entry, exit = self.kernel, self.entry, self.exit
+        sends, receives = (kernel.receives, kernel.sends) if self.transposed else (kernel.sends, kernel.receives)
+        (rows, columns), (tall, wide) = map(len, receives), kernel.padded
         there, back = (_unscaled_ifft, fft) if self.transposed else (fft, _unscaled_ifft)
 
-        sent = [there(scratch.padded(part, wide)).mT for part in _slices(fields, entry.weights)]
-        received = [*sent, *(torch.empty_like(sent[0]) for _ in exit.lifts[len(sent) :])][: len(exit.lifts) or 1]
+        sent = [there(scratch.padded(part, wide)).mT for part in _slices(boxes.cut(fields, sends), entry.weights)]
+        received = sent[: len(exit.lifts) or 1] if len(sends[0]) == rows else []  # written over, strip by strip
+        while len(received) < (len(exit.lifts) or 1):
+            received.append(fields.new_empty(*fields.shape[:-2], rows, wide).mT)
         room = _STRIP * torch.get_num_threads()
         whole = entry.shears or exit.shears or not fields.is_cpu
-        count = 1 if whole else min(math.ceil(sent[0].numel() / rows * tall / room), wide)
+        count = 1 if whole else min(fields.shape[:-2].numel() * wide * tall // room + 1, wide)
         for start, stop in pairwise(wide * edge // count for edge in range(count + 1)):
             strip = ..., slice(start, stop), slice(None)
             parts = (there(scratch.padded(half[strip], tall)) for half in sent)
@@ -94,7 +98,8 @@ class Gap:
                 waves = self._turn(waves, *exit.shears)
             for half, part in zip(received, _slices(waves, [lift[strip] for lift in exit.lifts]), strict=True):
                 half[strip] = back(part)[..., :rows]
-        return _sum_of_slices((back(half.mT)[..., :columns] for half in received), exit.weights)
+        arrived = _sum_of_slices((back(half.mT)[..., :columns] for half in received), exit.weights)
+        return boxes.paste(arrived, receives, kernel.shape)
 
     def _turn(self, waves: Tensor, along_x: Tensor, along_y: Tensor) -> Tensor:
         """A spectrum [n, fx, fy] as seen from a turned plane, by three exact shears."""

@@ -9,6 +9,8 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
+from optfab.data.boxes import Box
+
 Layers = tuple[tuple[float, float], ...]
 """What fills a gap: the thickness, and the wavelength inside, of each layer."""
 
@@ -17,7 +19,8 @@ Layers = tuple[tuple[float, float], ...]
 class Kernel:
     """Everything that a kernel depends on, so that a cached one can't be stale. Lengths in metres.
 
-    `offset` is the (x, y) position of the receiving plane's centre, less the sending plane's.
+    `offset` is the (x, y) position of the receiving plane's centre, less the sending plane's. The kernel joins only
+    the box that `sends` to the box that `receives`; smaller boxes need less padding.
     """
 
     shape: tuple[int, int]
@@ -25,10 +28,14 @@ class Kernel:
     layers: Layers
     offset: tuple[float, float]
     sampled: bool
+    sends: Box
+    receives: Box
 
     @property
     def padded(self) -> tuple[int, int]:
-        rows, columns = (next_fast_len(2 * size, real=True) for size in self.shape)
+        rows, columns = (
+            next_fast_len(len(a) + len(b), real=True) for a, b in zip(self.sends, self.receives, strict=True)
+        )
         return rows, columns
 
 
@@ -50,9 +57,9 @@ def spectrum(kernel: Kernel, dtype: torch.dtype, device: torch.device) -> Tensor
 
 def _spectrum(kernel: Kernel, dtype: torch.dtype, device: torch.device) -> Tensor:
     with torch.inference_mode(False):
+        axes = zip(kernel.sends, kernel.receives, kernel.padded, kernel.offset[::-1], strict=True)
         y, x = (
-            torch.fft.fftfreq(size, 1 / size, dtype=torch.float64, device=device) * kernel.pitch + offset
-            for size, offset in zip(kernel.padded, kernel.offset[::-1], strict=True)
+            _steps(sends, receives, size).to(device) * kernel.pitch + offset for sends, receives, size, offset in axes
         )
         samples = (_sampled if kernel.sampled else _band_limited)(kernel, x, y, dtype.to_real())
         # Not norm="forward": on several threads, MKL applies that scale twice to a 2048×2048 transform.
@@ -61,6 +68,12 @@ def _spectrum(kernel: Kernel, dtype: torch.dtype, device: torch.device) -> Tenso
 
 _small = lru_cache(maxsize=24)(_spectrum)
 _large = lru_cache(maxsize=6)(_spectrum)
+
+
+def _steps(sends: range, receives: range, size: int) -> Tensor:
+    """How many samples along an axis each entry of a circular kernel carries light."""
+    backwards = (size + len(sends) - len(receives)) // 2
+    return (torch.arange(size, dtype=torch.float64) + backwards) % size - backwards + (receives.start - sends.start)
 
 
 def _wave(cycles: Tensor, real: torch.dtype) -> tuple[Tensor, Tensor]:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from optfab.data.boxes import Box
 from optfab.optics.simulation import simulate_together
 from optfab.optics.stack import Stack
 
@@ -15,10 +16,14 @@ _SAMPLES_AT_ONCE = {"cpu": 2**21, "cuda": 2**26}
 
 @dataclass(frozen=True)
 class Inputs:
-    """n fields as `weights` [n, m] of m modes. `fields` turns any weights [k, m] into fields [k, y, x]."""
+    """n fields as `weights` [n, m] of m modes. `fields` turns any weights [k, m] into fields [k, y, x].
+
+    They are dark outside the box `lit`.
+    """
 
     weights: Tensor
     fields: Callable[[Tensor], Tensor]
+    lit: Box | None = None
 
 
 def mix(weights: Tensor, modes: Tensor) -> Tensor:
@@ -29,12 +34,18 @@ def mix(weights: Tensor, modes: Tensor) -> Tensor:
 
 
 def respond(
-    stacks: Sequence[Stack], inputs: Inputs, read: Callable[[Tensor], Tensor], detect: Callable[[Tensor], Tensor]
+    stacks: Sequence[Stack],
+    inputs: Inputs,
+    read: Callable[[Tensor], Tensor],
+    detect: Callable[[Tensor], Tensor],
+    seen: Box | None = None,
 ) -> list[Tensor]:
-    """For each build of a stack, `detect(read(output field))` for every input. `read` must be linear, such as a crop.
+    """For each build of a stack, `detect(read(output field))` for every input.
 
-    The modes that any input uses are propagated in place of the inputs where there are fewer of them.
+    `read` must be linear, such as a crop, and look only within the box `seen`. The modes that any input uses are
+    propagated in place of the inputs where there are fewer of them.
     """
+    stacks = [replace(stack, lit=inputs.lit, seen=seen) for stack in stacks]
     room = _SAMPLES_AT_ONCE[inputs.weights.device.type]
     count, modes = inputs.weights.shape
     used = inputs.weights.any(0).nonzero()[:, 0]

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from optfab.data.boxes import Box, whole
 from optfab.optics.gap import Gap
 from optfab.optics.kernels import Kernel, Layers, can_sample
 from optfab.optics.poses import Pose
@@ -34,6 +35,8 @@ class Stack:
     source_offset: tuple[float, float] = (0.0, 0.0)
     source_angle: tuple[float, float] = (0.0, 0.0)
     camera_offset: tuple[float, float] = (0.0, 0.0)
+    lit: Box | None = None  # the input is dark outside these samples
+    seen: Box | None = None  # the output is wanted only at these; the rest may be left dark
 
     @classmethod
     def from_phases(
@@ -110,7 +113,12 @@ class Stack:
             (x, y), first, second = moves[number].tolist(), poses[number], poses[number + 1]
             if not self.layers[number] and not (x or y) and first.rotation == second.rotation:
                 return Gap()
-            kernel = Kernel(self.shape, self.pitch / self.oversample, self.layers[number], (x, y), self.sampled[number])
+            sends = receives = whole(self.shape)
+            if first == second == Pose():  # a pose mixes in light from beyond a box
+                sends = self.lit if self.lit and number == 0 else sends
+                receives = self.seen if self.seen and number == len(self.phases) else receives
+            pitch, layers, sampled = self.pitch / self.oversample, self.layers[number], self.sampled[number]
+            kernel = Kernel(self.shape, pitch, layers, (x, y), sampled, sends, receives)
             return Gap.between(kernel, first, second, dtype, device)
 
         return [operator(number) for number in range(len(self.layers))]

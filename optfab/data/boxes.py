@@ -1,0 +1,29 @@
+"""Rectangles of rows and columns in images [..., y, x]."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+from torch.nn import functional
+
+Box = tuple[range, range]
+
+
+def whole(shape: Sequence[int]) -> Box:
+    return range(shape[0]), range(shape[1])
+
+
+def around(marked: Tensor) -> Box:
+    """The smallest box that holds all of `marked` [y, x] that isn't zero; the whole frame if there is none."""
+    rows, columns = (marked.any(axis).nonzero()[:, 0].tolist() for axis in (1, 0))
+    return (range(rows[0], rows[-1] + 1), range(columns[0], columns[-1] + 1)) if rows else whole(marked.shape)
+
+
+def cut(images: Tensor, box: Box) -> Tensor:
+    return images[..., box[0].start : box[0].stop, box[1].start : box[1].stop]
+
+
+def paste(parts: Tensor, box: Box, shape: tuple[int, int]) -> Tensor:
+    """Frames of `shape` with `parts` in the box, and zeros elsewhere."""
+    rows, columns = box
+    margins = columns.start, shape[1] - columns.stop, rows.start, shape[0] - rows.stop
+    return functional.pad(parts, margins) if any(margins) else parts
