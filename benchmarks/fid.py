@@ -11,15 +11,13 @@ import samples
 import scipy.linalg
 import timm
 import torch
-from job import Job, Run
+from job import SUBSET, Job, Run
 from measuring import Clock
 
 from optfab import data, evaluation
 from optfab.families.base import images, pictures_of
 from optfab.metrics import inception
 from optfab.metrics.frechet import frechet_distance
-
-_SUBSET = 64
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Fid(Job):
 
     @property
     def timed(self) -> int:
-        return min(_SUBSET, self.count)
+        return min(SUBSET[self.device.type], self.count)
 
     def prepare(self) -> Any:
         design = samples.generator(self.pixels)
@@ -45,7 +43,7 @@ class Fid(Job):
         return frames, inception.cached_features(data.place(real, design.spec.optics.pixels), device=self.device)
 
     def chunk(self, case: Any, name: str) -> int:
-        return inception.GPU_BATCH if self.device.type == "cuda" else inception.CPU_BATCH
+        return 64 if self.device.type == "cuda" else 4
 
     def optfab(self, case: Any) -> Run:
         frames, known = case

@@ -19,6 +19,7 @@ Run = Callable[[Clock, int], Callable[[], Answer]]
 """Does the job's n-th repeat, with the clock round what counts. Its answer is asked for once memory has been read."""
 
 MOST_REPEATS = 10
+SUBSET = {"cpu": 64, "cuda": 1024}  # inputs of a long job that a rival is timed on: enough to fill the device
 
 
 @dataclass(frozen=True)

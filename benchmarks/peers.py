@@ -47,7 +47,7 @@ def _transfer(gap: Gap, device: torch.device) -> Tensor:
 
 
 def _plain(gap: Gap, device: torch.device) -> Carry:
-    """The kernel carries the scale: that is faster, and on several threads MKL scales a 2048×2048 `ifft2` twice."""
+    """The kernel carries the inverse transform's scale, which saves a pass."""
     transfer, (rows, columns) = _transfer(gap, device) / (4 * math.prod(gap.shape)), gap.shape
     return lambda fields: ifft2(fft2(fields, s=transfer.shape) * transfer, norm="forward")[:, :rows, :columns]
 
@@ -94,6 +94,7 @@ def _odd_fast_length(least: int) -> int:
 def _odak(gap: Gap, device: torch.device) -> Carry:
     """Its own kernels are paraxial, or NaN at these pitches, so it is given the plain script's, cached."""
     kernel, k = fftshift(_transfer(gap, device)), math.tau / gap.wavelength
+    kernel /= ifft2(torch.ones_like(kernel))[0, 0]  # 1, but on several threads MKL scales a 2048×2048 one twice
     return lambda fields: odak.learn.wave.propagate_beam(
         fields, k, gap.distance, gap.pitch, gap.wavelength, propagation_type="custom", kernel=kernel
     )
@@ -102,7 +103,6 @@ def _odak(gap: Gap, device: torch.device) -> Carry:
 LIBRARIES = {"TorchOptics": _torchoptics, "SVETlANNa": _svetlanna, "Odak": _odak, PLAIN: _plain}
 _REBUILD_KERNELS = ("TorchOptics", "SVETlANNa")
 _LARGEST_TUNED = 2**19  # samples a plane
-_LARGEST_CHUNK = 64
 
 
 class Network:
@@ -155,7 +155,7 @@ def best_chunk(library: str, gaps: Sequence[Gap], count: int, backward: bool, de
         return (time.perf_counter() - start) / chunk
 
     chunk, costs = 1, dict[int, float]()
-    while chunk <= min(count, _LARGEST_CHUNK):
+    while chunk <= count:
         costs[chunk] = min(each(chunk), each(chunk))
         if costs[chunk] > 1.15 * min(costs.values()):
             break

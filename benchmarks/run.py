@@ -89,9 +89,8 @@ def _measure(job: Job, name: str, chunk: int | None, repeats: int) -> tuple[Resu
     return result, {key: torch.as_tensor(values).cpu().numpy() for key, values in answer().items()}
 
 
-def _contest(job: Job, repeats: int) -> list[Result]:
+def _round(job: Job, repeats: int) -> list[Result]:
     """optfab's result, and then its rivals'."""
-    in_child(_prepare, job)
     ours, expected = in_child(_measure, job, "optfab", None, repeats)
     results = [ours]
     for name in job.rivals:
@@ -100,6 +99,13 @@ def _contest(job: Job, repeats: int) -> list[Result]:
             result.errors[key] = float(np.linalg.norm(answer[key] - values) / np.linalg.norm(values))
         results.append(result)
     return results
+
+
+def _contest(job: Job, repeats: int, rounds: int) -> list[Result]:
+    """Each contestant's fastest round, so that a slow spell of the machine favours nobody. A wrong one comes first."""
+    in_child(_prepare, job)
+    each = zip(*(_round(job, repeats) for _ in range(rounds)), strict=True)
+    return [min(results, key=lambda result: (result.agrees, result.seconds)) for results in each]
 
 
 def _summary(job: Job, results: list[Result]) -> list[str]:
@@ -134,7 +140,8 @@ def _detail(key: str, job: Job, result: Result) -> list[str]:
 @click.option("--quick", is_flag=True, help="A quarter of each side and few inputs: tests the script, not the speed.")
 @click.option("--json", "record", type=click.Path(dir_okay=False, path_type=Path), help="Also write the figures here.")
 @click.option("--device", default="cpu", show_default=True, help="cpu or cuda.")
-def main(only: tuple[str, ...], quick: bool, record: Path | None, device: str) -> None:
+@click.option("--rounds", default=3, show_default=True, type=click.IntRange(1), help="Turns that each contestant gets.")
+def main(only: tuple[str, ...], quick: bool, record: Path | None, device: str, rounds: int) -> None:
     place = in_child(choose_device, device)
     finished: dict[str, tuple[Job, list[Result]]] = {}
     for key in only or JOBS:
@@ -144,7 +151,7 @@ def main(only: tuple[str, ...], quick: bool, record: Path | None, device: str) -
         with tempfile.TemporaryDirectory() as folder:
             job = kind(rows, few if quick else count, target, place, Path(folder), *columns)
             click.echo(job.title, err=True)
-            finished[key] = job, _contest(job, 1 if quick else MOST_REPEATS)
+            finished[key] = job, _contest(job, 1, 1) if quick else _contest(job, MOST_REPEATS, rounds)
 
     setting = machine(("optfab", "torch", "torchoptics", "svetlanna", "odak", "timm", "scipy", "gdstk"))
     setting += f"; device {place}; torch threads: {in_child(torch.get_num_threads)}."

@@ -9,7 +9,7 @@ import peers
 import samples
 import torch
 from gradients import exact_beams
-from job import MOST_REPEATS, Answer, Job, Run, gaps_of
+from job import MOST_REPEATS, SUBSET, Answer, Job, Run, gaps_of
 from measuring import Clock
 from skimage.metrics import structural_similarity
 from torch import Tensor
@@ -22,12 +22,10 @@ from optfab.families import readout, sources
 from optfab.families.base import Observation, images
 from optfab.levels import quantize
 from optfab.spec.magnitudes import limit
-from optfab.threads import workers
 from optfab.tolerancing.rig import Rig, set_up
-from optfab.tolerancing.sweep import sweeping
+from optfab.tolerancing.sweep import sweeping, trials_at_once
 
 _ERRORS = {"shift": "1px", "spacing": "1%", "phase_noise": "0.1"}
-_SUBSET = 64
 
 
 def _build(design: Design, repeat: int, number: int = 0) -> Build:
@@ -42,7 +40,7 @@ def _build(design: Design, repeat: int, number: int = 0) -> Build:
 class Trial(Job):
     @property
     def timed(self) -> int:
-        return min(_SUBSET, self.count)
+        return min(SUBSET[self.device.type], self.count)
 
     @abstractmethod
     def inputs(self) -> tuple[Design, Tensor, Tensor]:
@@ -74,7 +72,7 @@ class Trial(Job):
             return {key: values[: self.timed] for key, values in self.observed(rig, seen).items()}
 
         def run(clock: Clock, repeat: int) -> Callable[[], Answer]:
-            count = workers()  # a sweep gives each core a trial
+            count = trials_at_once(rig)
             with sweeping(rig, self.folder, resume=False) as sweep, clock(1 / count):
                 sweep.run("trials", (_build(design, repeat, number) for number in range(count)), count)
             return answer

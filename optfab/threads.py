@@ -20,14 +20,14 @@ def workers() -> int:
     return 1 if threading.current_thread().name.startswith(_NAME) else torch.get_num_threads()
 
 
-def spread(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
-    """`work` on each piece, in order, without gradients."""
+def spread(work: Callable[[Piece], Result], pieces: Sequence[Piece], alone: bool = False) -> list[Result]:
+    """`work` on each piece, in order, without gradients. If `alone`, they take turns on this thread."""
 
     def run(piece: Piece) -> Result:
         with torch.no_grad():
             return work(piece)
 
-    if len(pieces) < 2 or workers() == 1:
+    if alone or len(pieces) < 2 or workers() == 1:
         return [run(piece) for piece in pieces]
     return list(_pool(workers(), os.getpid()).map(run, pieces))
 

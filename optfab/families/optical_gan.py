@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cosine_similarity, softplus
+from torch.nn.functional import softplus
 
 from optfab import data
+from optfab.data import boxes
 from optfab.design import Design
 from optfab.families import readout, sources
 from optfab.families.base import (
@@ -29,7 +30,7 @@ from optfab.families.base import (
 from optfab.families.pairing import Pairs, amplitude_mixture, pairs_for
 from optfab.metrics.ssim import ssim
 from optfab.optics.modes import intensity, respond
-from optfab.optics.stack import bin_samples
+from optfab.optics.stack import bin_samples, repeat_pixels
 from optfab.problems import UserError
 
 REAL, FAKE = 0, 1
@@ -62,7 +63,10 @@ def _discriminator_probe(design: Design, purpose: Purpose, count: int | None, se
     light = sources.drawn(design, len(pixels), np.random.default_rng([2, seed, purpose == "score"]))
     with torch.no_grad():
         fields = torch.cat(
-            [_encode_real(design, pictures_of(design.spec, pixels)), _encode(design, _emit(design, *light))]
+            [
+                _encode_real(design, pictures_of(design.spec, pixels)),
+                _encode(design, _emit(design, *light, training=False)),
+            ]
         )
     labels = torch.tensor([REAL, FAKE], device=design.device).repeat_interleave(len(pixels))
     return Probe(
@@ -73,9 +77,9 @@ def _discriminator_probe(design: Design, purpose: Purpose, count: int | None, se
     )
 
 
-def _emit(design: Design, amplitudes: Tensor, waists: Tensor) -> Tensor:
+def _emit(design: Design, amplitudes: Tensor, waists: Tensor, training: bool = True) -> Tensor:
     """The generator's output fields [n, y, x]."""
-    light = sources.shine(design, amplitudes, waists)
+    light = sources.shine(design, amplitudes, waists, training)
     return respond([design.stack("generator")], light, torch.as_tensor, torch.as_tensor)[0]
 
 
@@ -120,24 +124,27 @@ def _fit(design: Design, fields: Tensor, targets: Tensor, in_phase: bool) -> Sco
     """1 − the cosine between picture and target over the whole frame, so that stray light counts, and a charge for
     lost light. Matching the field `in_phase` at first keeps dark vortex lines out of the strokes."""
     spec = design.spec
-    placed = data.place(targets.to(design.device), spec.optics.pixels)
-    frames = design.strided(placed).flatten(1)
-    pictures = bin_samples(intensity(fields), spec.optics.oversample).flatten(1)
+    optics, training, targets = spec.optics, spec.training, targets.to(design.device)
+    window = readout.box_on_grid(design.with_oversample(1), optics.pixels, spec.data.size)
+    wanted = boxes.cut(design.strided(data.place(targets, optics.pixels)), window)
+    pictures = bin_samples(intensity(fields), optics.oversample)
+    seen, whole = boxes.cut(pictures, window), (1, 2)
     if in_phase:
-        amplitudes = design.on_grid(placed).clamp_min(0).sqrt()
-        along = (fields * amplitudes).sum((1, 2)).abs() / spec.optics.oversample**2
-        likeness = along / (pictures.sum(1) * frames.sum(1)).clamp_min(1e-20).sqrt()
+        inside = boxes.cut(fields, readout.box_on_grid(design, optics.pixels, spec.data.size))
+        along = (inside * repeat_pixels(wanted.clamp_min(0).sqrt(), optics.oversample)).sum(
+            whole
+        ).abs() / optics.oversample**2
+        likeness = along / (pictures.sum(whole) * wanted.sum(whole)).clamp_min(1e-20).sqrt()
     else:
-        likeness = cosine_similarity(pictures, frames, eps=1e-20)
-    window = design.strided(data.place(torch.ones(spec.data.size, device=design.device), spec.optics.pixels))
-    efficiency = pictures @ window.flatten() * design.stride**2
-    stray = pictures.sum(1) * design.stride**2 / (efficiency + 1e-12) - 1
-    loss = (1 - likeness - spec.training.light * (efficiency + 1e-12).log() + spec.training.stray * stray).mean()
-    if spec.training.structure and not in_phase and design.stride == 1:
+        likeness = (seen * wanted).sum(whole) / (pictures.norm(dim=whole) * wanted.norm(dim=whole)).clamp_min(1e-20)
+    efficiency = seen.sum(whole) * design.stride**2
+    loss = (1 - likeness - training.light * (efficiency + 1e-12).log()).mean()
+    if training.stray:
+        loss = loss + training.stray * (pictures.sum(whole) * design.stride**2 / (efficiency + 1e-12) - 1).mean()
+    if training.structure and not in_phase and design.stride == 1:
         # Scaled to the target's power. By the peak, one hot pixel could dim a picture's flaws away.
-        seen = data.place(pictures.unflatten(1, spec.optics.pixels), spec.data.size)
-        seen = seen * (frames.sum(1) / (efficiency + 1e-12))[:, None, None]
-        loss = loss + spec.training.structure * (1 - ssim(seen, targets.to(design.device)).mean())
+        scaled = seen * (wanted.sum(whole) / (efficiency + 1e-12))[:, None, None]
+        loss = loss + training.structure * (1 - ssim(scaled, targets).mean())
     return loss, {"likeness": likeness.mean().item(), "efficiency": efficiency.mean().item()}
 
 

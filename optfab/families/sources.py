@@ -9,10 +9,12 @@ from torch import Tensor
 
 from optfab.design import Design
 from optfab.optics.beams import Beams
-from optfab.optics.modes import Inputs, mix
+from optfab.optics.modes import Inputs, compress, mix
 from optfab.spec import Spec
 
 FIXED_WAISTS = 11
+TRAINING_ERROR = 5e-3  # of each input field in a training batch
+_LARGEST_CUT = 256  # a larger batch needs about the whole basis
 
 
 def beams_of(spec: Spec) -> Beams:
@@ -24,8 +26,11 @@ def beams_of(spec: Spec) -> Beams:
     return Beams(spec.optics.pixels, source.grid, source.step / pitch, (narrow, wide), source.modes)
 
 
-def shine(design: Design, amplitudes: Tensor, waists: Tensor) -> Inputs:
-    """Inputs of unit power from the beams' `amplitudes` [n, beams] and `waists` [n], 0 to 1 over their range."""
+def shine(design: Design, amplitudes: Tensor, waists: Tensor, training: bool = False) -> Inputs:
+    """Inputs of unit power from the beams' `amplitudes` [n, beams] and `waists` [n], 0 to 1 over their range.
+
+    For `training`, the basis is cut down to what this batch needs.
+    """
     spec, device = design.spec, design.device
     if spec.source.kind == "plane":
         wave = design.on_grid(torch.full((1, *spec.optics.pixels), math.prod(spec.optics.pixels) ** -0.5))
@@ -35,8 +40,11 @@ def shine(design: Design, amplitudes: Tensor, waists: Tensor) -> Inputs:
     if spec.source.kind == "array":
         weights = weights / beams.power(weights).clamp_min(1e-20).sqrt()[:, None]
     modes, to_modes = beams.basis(spec.optics.oversample)
-    modes = design.strided(modes).to(device)
-    return Inputs(mix(weights, to_modes).to(device), lambda weights: mix(weights, modes))
+    weights, modes = mix(weights, to_modes), design.strided(modes).to(device)
+    if training and len(weights) <= _LARGEST_CUT:
+        kept, weights = compress(weights, TRAINING_ERROR)
+        modes = mix(kept.to(device), modes)
+    return Inputs(weights.to(device), lambda weights: mix(weights, modes))
 
 
 def fixed(design: Design, count: int | None) -> tuple[Tensor, Tensor]:

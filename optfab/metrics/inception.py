@@ -17,6 +17,7 @@ from optfab.data.images import place, resize
 from optfab.files import replace_file
 from optfab.metrics.network import Network
 from optfab.problems import UserError, unknown
+from optfab.threads import spread
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ WEIGHTS = "inception_v3.tv_in1k"
 PROTOCOLS = {"frame": place, "window": resize}  # how a picture gets to the network's size
 SIZE = (299, 299)
 FEATURES = 2048
-CPU_BATCH, GPU_BATCH = 4, 64
+CPU_BATCH, GPU_BATCH = 8, 64
 HUB_TIMEOUT = 10  # seconds
 
 
@@ -42,13 +43,16 @@ def features(pictures: Tensor, protocol: str = "frame", device: str | torch.devi
         raise unknown("FID protocol", protocol, PROTOCOLS)
     device = torch.device(device)
     network = _network(device)
-    step = GPU_BATCH if device.type == "cuda" else CPU_BATCH
-    found = torch.empty(len(pictures), FEATURES)
-    keep_freed_memory()
-    for start in range(0, len(pictures), step):
+    on_gpu, found = device.type == "cuda", torch.empty(len(pictures), FEATURES)
+    step = GPU_BATCH if on_gpu else CPU_BATCH
+
+    def find(start: int) -> None:
         batch = PROTOCOLS[protocol](pictures[start : start + step].to(device, torch.float32), SIZE)
-        with _full_precision():
-            found[start : start + step] = network(2 * batch - 1, boxes.around(batch.any(0)))
+        found[start : start + step] = network(2 * batch - 1, boxes.around(batch.any(0)))
+
+    keep_freed_memory()
+    with _full_precision():
+        spread(find, range(0, len(pictures), step), alone=on_gpu)
     return found
 
 

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from optfab.data import boxes
 from optfab.data.boxes import Box
-from optfab.metrics import winograd
+from optfab.metrics.convolution import FEWEST_INPUTS, direct, winograd
 
 Pair = tuple[int, int]
 
@@ -121,7 +121,7 @@ def _translate(model: nn.Module) -> list[Layer]:
             convolution = module.get_submodule("conv")
             if node.args[0].target is functional.avg_pool2d:
                 # A mean and a 1×1 convolution commute, and the convolution leaves fewer channels.
-                layers[-1] = Layer(layers[-1].sources, partial(_convolve, weight / 9, 1))
+                layers[-1] = Layer(layers[-1].sources, partial(direct, weight=weight / 9))
                 layers.append(Layer(sources, _activated(partial(_pool, torch.add, 1), bias), (3, 3), (1, 1)))
             else:
                 layers.append(_convolution(sources, convolution, weight, bias))
@@ -144,15 +144,11 @@ def _fold(block: Any, grey: bool) -> tuple[Tensor, Tensor]:
 
 def _convolution(sources: tuple[int, ...], shape: Any, weight: Tensor, bias: Tensor) -> Layer:
     kernel, stride = shape.kernel_size, shape.stride[0]
-    if stride == 1 and kernel != (1, 1) and shape.in_channels >= winograd.FEWEST_INPUTS:
-        tile = winograd.TILE[kernel[0]], winograd.TILE[kernel[1]]
-        return Layer(sources, _activated(winograd.convolution(weight), bias), kernel, shape.padding, 1, tile)
+    if stride == 1 and kernel != (1, 1) and weight.is_cpu and shape.in_channels >= FEWEST_INPUTS:
+        apply, tile = winograd(weight)
+        return Layer(sources, _activated(apply, bias), kernel, shape.padding, 1, tile)
     weight = weight.contiguous(memory_format=torch.channels_last)
-    return Layer(sources, _activated(partial(_convolve, weight, stride), bias), kernel, shape.padding, stride)
-
-
-def _convolve(weight: Tensor, stride: int, values: Tensor) -> Tensor:
-    return functional.conv2d(values.permute(0, 3, 1, 2), weight, stride=stride).permute(0, 2, 3, 1)
+    return Layer(sources, lambda values: direct(values, weight, bias, stride).relu_(), kernel, shape.padding, stride)
 
 
 def _pool(combine: Callable[[Tensor, Tensor], Tensor], stride: int, values: Tensor) -> Tensor:
@@ -161,5 +157,5 @@ def _pool(combine: Callable[[Tensor, Tensor], Tensor], stride: int, values: Tens
     return values
 
 
-def _activated(linear: Callable[[Tensor], Tensor], bias: Tensor) -> Callable[[Tensor], Tensor]:
-    return lambda values: linear(values).add_(bias).relu_()
+def _activated(apply: Callable[[Tensor], Tensor], bias: Tensor) -> Callable[[Tensor], Tensor]:
+    return lambda values: apply(values).add_(bias).relu_()

@@ -61,7 +61,7 @@ class Beams:
         return ((weights @ _overlaps(self)) * weights).sum(1)
 
     def basis(self, oversample: int) -> tuple[Tensor, Tensor]:
-        """Modes [m, y, x], and the matrix [count × nodes, m] that takes `weights` to theirs."""
+        """Orthogonal modes [m, y, x] of unit power, and the matrix [count × nodes, m] from `weights` to theirs."""
         return _basis(self, oversample)
 
     def _nodes(self) -> np.ndarray:
@@ -90,7 +90,9 @@ class Beams:
 @lru_cache(maxsize=4)
 def _basis(beams: Beams, oversample: int) -> tuple[Tensor, Tensor]:
     y, x = ((np.arange(size * oversample) + 0.5) / oversample - size / 2 for size in beams.pixels)
-    return compress(beams._fields(x, y), BASIS_ERROR)
+    modes, weights = compress(beams._fields(x, y), BASIS_ERROR)
+    strengths = modes.flatten(1).norm(dim=1).clamp_min(1e-20) / oversample
+    return modes / strengths[:, None, None], weights * strengths
 
 
 @lru_cache(maxsize=4)

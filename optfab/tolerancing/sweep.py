@@ -74,13 +74,17 @@ def sweeping(
         yield Sweep(rig, runner, kept, progress)
 
 
+def trials_at_once(rig: Rig) -> int:
+    """A GPU takes small trials as one batch, and a CPU shares them between its cores."""
+    samples = math.prod(rig.built.stack(rig.stacks[0]).shape)
+    if rig.built.device.type == "cpu":
+        return 1 if samples > _SMALL or rig.with_fid else 2 * workers()
+    pictures = 0 if rig.reference.pictures is None else rig.reference.pictures.numel()
+    return max(_ON_GPU // (_ARRAYS * samples + pictures), 1)
+
+
 def _local(rig: Rig) -> Runner:
-    """A GPU takes small trials as one batch, and a CPU gives each core one."""
-    samples, on_gpu = math.prod(rig.built.stack(rig.stacks[0]).shape), rig.built.device.type != "cpu"
-    at_once = 1 if samples > _SMALL or rig.with_fid else 2 * workers()
-    if on_gpu:
-        pictures = 0 if rig.reference.pictures is None else rig.reference.pictures.numel()
-        at_once = max(_ON_GPU // (_ARRAYS * samples + pictures), 1)
+    at_once, on_gpu = trials_at_once(rig), rig.built.device.type != "cpu"
 
     def run(builds: Sequence[Build]) -> Iterator[tuple[int, Scores]]:
         for start in range(0, len(builds), at_once):

@@ -1,10 +1,15 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import optfab
+from optfab.data import boxes
+from optfab.optics import gap
 from optfab.optics.beams import BASIS_ERROR, Beams, laguerre_gaussian
 from optfab.optics.modes import Inputs, intensity, mix, respond
 from optfab.optics.simulation import fields_at_planes
@@ -56,7 +61,7 @@ def planes(offsets=((0, 0),) * 2, tilts=((0, 0),) * 2, rotations=(0, 0)):
 )
 def test_displaced_plates_match_a_sum_over_the_displaced_points(pose, share, direct_sum):
     phases, field = math.tau * random(2, *SHAPE), torch.ones(SHAPE, dtype=torch.complex128)
-    nominal, expected = (direct_sum(field, phases, planes(**given), **LIGHT) for given in ({}, pose))
+    nominal, expected = (direct_sum(field, phases, planes(**moved), **LIGHT) for moved in ({}, pose))
     found = optfab.simulate(optfab.Stack.from_phases(phases, gaps=GAP, **LIGHT, **pose), field)
     assert error(found, expected) < share * error(nominal, expected)
 
@@ -96,6 +101,45 @@ def test_a_batch_on_several_threads_equals_its_fields_one_by_one(threads):
         assert torch.get_num_threads() == threads
     finally:
         torch.set_num_threads(before)
+
+
+def spans(size):
+    return st.lists(st.integers(0, size), min_size=2, max_size=2, unique=True).map(lambda ends: range(*sorted(ends)))
+
+
+def seen_and_gradients(stack, phases, field, box):
+    found = boxes.cut(optfab.simulate(stack, field), box)
+    loss = (found * random(*found.shape, dtype=found.dtype)).real.sum()
+    return found.detach(), *torch.autograd.grad(loss, (phases, field), materialize_grads=True)
+
+
+@given(
+    lit=st.tuples(spans(13), spans(18)),
+    seen=st.tuples(spans(13), spans(18)),
+    plates=st.integers(0, 2),
+    distance=st.sampled_from([0, 1e-6, GAP]),
+    turn=st.sampled_from([0, 0.02]),
+)
+def test_naming_the_lit_and_seen_boxes_changes_nothing_there(lit, seen, plates, distance, turn):
+    phases, light = random(plates, 13, 18).requires_grad_(), random(2, 13, 18, dtype=torch.complex128)
+    field = boxes.paste(boxes.cut(light, lit), lit, (13, 18)).requires_grad_()
+    moves = {"offsets": 1e-6 * random(plates, 2).numpy(), "rotations": [turn] * plates}
+    stack = optfab.Stack.from_phases(phases, gaps=distance, **moves, **LIGHT)
+    found, expected = (
+        seen_and_gradients(one, phases, field, seen) for one in (replace(stack, lit=lit, seen=seen), stack)
+    )
+    close = {"rtol": 0, "atol": 1e-10 if distance == GAP else 1e-4}  # the near kernels are quadratures
+    torch.testing.assert_close(found[:2], expected[:2], **close)
+    torch.testing.assert_close(boxes.cut(found[2], lit), boxes.cut(expected[2], lit), **close)
+
+
+@pytest.mark.parametrize("tilts", [None, [[0.05, 0], [0.02, -0.04]]])
+def test_crossing_in_strips_changes_nothing(tilts, monkeypatch):
+    phases, field = random(2, 13, 18).requires_grad_(), random(2, 13, 18, dtype=torch.complex128).requires_grad_()
+    stack = optfab.Stack.from_phases(phases, gaps=GAP, tilts=tilts, **LIGHT)
+    expected = seen_and_gradients(stack, phases, field, boxes.whole(stack.shape))
+    monkeypatch.setattr(gap, "_STRIP", 100)
+    torch.testing.assert_close(seen_and_gradients(stack, phases, field, boxes.whole(stack.shape)), expected)
 
 
 def test_a_phase_that_grows_with_the_column_steers_towards_higher_columns():
