@@ -128,7 +128,7 @@ def test_naming_the_lit_and_seen_boxes_changes_nothing_there(lit, seen, plates, 
     found, expected = (
         seen_and_gradients(one, phases, field, seen) for one in (replace(stack, lit=lit, seen=seen), stack)
     )
-    close = {"rtol": 0, "atol": 1e-10 if distance == GAP else 1e-4}  # the near kernels are quadratures
+    close = {"rtol": 0, "atol": 1e-10}
     torch.testing.assert_close(found[:2], expected[:2], **close)
     torch.testing.assert_close(boxes.cut(found[2], lit), boxes.cut(expected[2], lit), **close)
 
