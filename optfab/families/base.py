@@ -15,6 +15,8 @@ from optfab.design import Design
 from optfab.metrics.ssim import SsimReference
 from optfab.spec import Spec
 
+STUDIED = 10_000  # training images that a family takes its statistics from
+
 Purpose = Literal["score", "tune", "fresh"]
 """Inputs to `score` are fixed and held out; those to `tune` on are apart from them; `fresh` ones are drawn."""
 

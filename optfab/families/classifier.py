@@ -11,13 +11,12 @@ from torch.nn.functional import cross_entropy
 from optfab import data
 from optfab.design import Design
 from optfab.families import readout
-from optfab.families.base import Family, Objective, Observation, Probe, Purpose, Stage, Step, images, pick
+from optfab.families.base import STUDIED, Family, Objective, Observation, Probe, Purpose, Stage, Step, images, pick
 from optfab.optics.modes import Inputs, mix
 from optfab.problems import UserError
 from optfab.spec import Spec
 
 _TUNING = 500
-_STUDIED = 10_000  # training images that the principal axes are taken from
 
 
 def _weights(spec: Spec, pixels: Tensor) -> Tensor:
@@ -25,9 +24,11 @@ def _weights(spec: Spec, pixels: Tensor) -> Tensor:
     rows, columns = pixels.shape[1:]
     down = data.resize(torch.eye(rows), (spec.data.size[0], rows))
     across = data.resize(torch.eye(columns), (columns, spec.data.size[1]))
-    values = pixels.float()
-    power = (values * (down.T @ down @ values @ (across @ across.T))).sum((1, 2), keepdim=True)
-    return values / power.clamp_min(1e-20).sqrt()
+    values = pixels.to(torch.float32, copy=True)
+    for part in values.split(512):
+        power = (part * (down.T @ down @ part @ (across @ across.T))).sum((1, 2), keepdim=True)
+        part /= power.clamp_min(1e-20).sqrt()
+    return values
 
 
 def _inputs(design: Design, weights: Tensor, basis: Tensor | None = None) -> Inputs:
@@ -57,7 +58,7 @@ def _sketched(axes: Tensor, weights: Tensor, random: np.random.Generator) -> tup
 
 def _principal_axes(spec: Spec, pixels: Tensor) -> Tensor:
     """`training.components` orthonormal images, flattened, that best span the training set."""
-    studied = pixels[pick(np.random.default_rng(0), len(pixels), min(len(pixels), _STUDIED))]
+    studied = pixels[pick(np.random.default_rng(0), len(pixels), min(len(pixels), STUDIED))]
     flat = _weights(spec, studied).flatten(1)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)

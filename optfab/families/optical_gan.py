@@ -35,6 +35,9 @@ from optfab.problems import UserError
 
 REAL, FAKE = 0, 1
 _HELD_OUT = 100  # real, generated and noise pictures each, for the discriminator's accuracy
+# Past this, the charge for stray light grows as a logarithm. A beam that starts off the window would otherwise give a
+# first gradient so large that Adam never moves again.
+_STRAY_KNEE = 30
 
 
 def _probe(design: Design, stack: str, purpose: Purpose, count: int | None, seed: int) -> Probe:
@@ -140,7 +143,8 @@ def _fit(design: Design, fields: Tensor, targets: Tensor, in_phase: bool) -> Sco
     efficiency = seen.sum(whole) * design.stride**2
     loss = (1 - likeness - training.light * (efficiency + 1e-12).log()).mean()
     if training.stray:
-        loss = loss + training.stray * (pictures.sum(whole) * design.stride**2 / (efficiency + 1e-12) - 1).mean()
+        stray = (pictures.sum(whole) * design.stride**2 / (efficiency + 1e-12) - 1) / _STRAY_KNEE
+        loss = loss + training.stray * _STRAY_KNEE * (stray.clamp(max=1) + stray.clamp(min=1).log()).mean()
     if training.structure and not in_phase and design.stride == 1:
         # Scaled to the target's power. By the peak, one hot pixel could dim a picture's flaws away.
         scaled = seen * (wanted.sum(whole) / (efficiency + 1e-12))[:, None, None]

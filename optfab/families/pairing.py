@@ -11,7 +11,7 @@ from torch import Tensor
 from optfab import data
 from optfab.design import Design
 from optfab.families import sources
-from optfab.families.base import images, pick, pictures_of
+from optfab.families.base import STUDIED, images, pick, pictures_of
 from optfab.optics.modes import mix
 from optfab.problems import UserError
 from optfab.spec import Spec
@@ -22,14 +22,13 @@ Pairs = Callable[[np.random.Generator], tuple[Tensor, Tensor, Tensor]]
 _ARRAY_BATCH = 64
 _FITTING_STEPS = 200
 _HAZE = 0.15  # light where an image is black costs as much as if this share of its peak were there already
-_STUDIED = 10_000  # training images that the statistics are taken from
 
 
 def pairs_for(design: Design) -> Pairs:
     """Single beams each get one typical image. An array's amplitudes are an image's components."""
     spec, train = design.spec, images(design.spec, "train")
     if spec.source.kind == "array":
-        codes = _codes(spec, train.pixels[:_STUDIED])
+        codes = _codes(spec, train.pixels[:STUDIED])
 
         def coded(random: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
             chosen = pick(random, len(codes), _ARRAY_BATCH)
@@ -50,7 +49,7 @@ def amplitude_mixture(spec: Spec) -> dict[str, Tensor]:
     """The distribution that an array's amplitudes are drawn from: Gaussians fitted to groups of training images."""
     if spec.source.kind != "array":
         return {}
-    codes = _codes(spec, images(spec, "train").pixels[:_STUDIED])
+    codes = _codes(spec, images(spec, "train").pixels[:STUDIED])
     groups = _clusters(codes, min(spec.source.groups, len(codes)), spec.training.seed)
     members = [codes[groups == group].double() for group in groups.unique()]
     jitter = 1e-9 * torch.eye(codes.shape[1])
@@ -110,12 +109,12 @@ def _typical(spec: Spec, train: data.Images) -> Tensor:
     """For each beam, the image nearest the middle of one cluster: of its own class, if the beam picks the class."""
     count, seed = sources.beams_of(spec).count, spec.training.seed
     if not spec.source.conditional:
-        chosen = _medoids(train.pixels[:_STUDIED], count, seed)
+        chosen = _medoids(train.pixels[:STUDIED], count, seed)
         return chosen[_by_likeness(spec, _amplitudes(chosen))]
     classes = len(train.classes)
     if count % classes:
         raise UserError(f"{count} beams can't be shared between {classes} classes. Change source.grid or data.classes.")
-    each = [_medoids(train.pixels[train.labels == c][:_STUDIED], count // classes, seed) for c in range(classes)]
+    each = [_medoids(train.pixels[train.labels == c][:STUDIED], count // classes, seed) for c in range(classes)]
     return torch.stack(each, 1).flatten(0, 1)
 
 

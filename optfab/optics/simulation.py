@@ -18,7 +18,7 @@ from optfab.problems import UserError
 
 _SAMPLES_IN_CACHE = 45_000  # a CPU core takes this many samples through the whole stack at a time
 _SAMPLES_APART = 2**17  # in a larger field than this, the cores share one
-_SAMPLES_ON_GPU = 2**25
+_SAMPLES_ON_GPU = 2**23
 
 
 def propagate(field: Tensor, *, wavelength: float, pitch: float, distance: float) -> Tensor:

@@ -112,3 +112,10 @@ def test_the_report_says_what_shaped_the_contest(changes, said):
     sections = report.document(design, quantize(design), None, summary, history).sections
     text = " ".join(block for section in sections for block in section.blocks if isinstance(block, str))
     assert {words for words in ("with the weight 7", "fixed on their 8") if words in text} == said
+
+
+def test_beams_that_start_far_off_the_window_still_learn():
+    narrow = "optics.pixels=40 optics.pitch=8um optics.gaps=0.5mm source.grid=2 source.step=30px source.waist=6px"
+    steps = "optics.plates=4 training.warm_steps=80 training.steps=0 training.discriminator_steps=0"
+    _, state = trained("mnist-gan", f"{narrow} {steps} training.robust=false")
+    assert state.history[-1]["likeness"] > 0.6
