@@ -19,6 +19,8 @@ from optfab.families.base import images, pictures_of
 from optfab.metrics import inception
 from optfab.metrics.frechet import frechet_distance
 
+_BATCH = {"cpu": 4, "cuda": 256}  # pictures that timm takes at once
+
 
 @dataclass(frozen=True)
 class Fid(Job):
@@ -43,7 +45,7 @@ class Fid(Job):
         return frames, inception.cached_features(data.place(real, design.spec.optics.pixels), device=self.device)
 
     def chunk(self, case: Any, name: str) -> int:
-        return 64 if self.device.type == "cuda" else 4
+        return _BATCH[self.device.type]
 
     def optfab(self, case: Any) -> Run:
         frames, known = case

@@ -14,9 +14,11 @@ from torch import Tensor
 
 import optfab
 from optfab import data
+from optfab.data import boxes
 from optfab.design import Design
 from optfab.families import FAMILIES, sources
 from optfab.families.pairing import pairs_for
+from optfab.families.readout import box_on_grid
 from optfab.optics.beams import laguerre_gaussian
 from optfab.training import loop
 
@@ -110,7 +112,7 @@ class TrainingStep(Job):
     def rival(self, case: Any, name: str, chunk: int) -> Run:
         design, fields, targets = case
         training, network = design.spec.training, peers.Network(name, gaps_of(design.stack("generator")), self.device)
-        rows, columns = data.window(design.spec.optics.pixels, design.spec.data.size)
+        window = box_on_grid(design, design.spec.optics.pixels, design.spec.data.size)
 
         def run(clock: Clock, repeat: int) -> Any:
             phases, losses = design.phases["generator"].clone().requires_grad_(), list[Tensor]()
@@ -119,7 +121,7 @@ class TrainingStep(Job):
             def back(output: Tensor, part: slice) -> None:
                 pictures = output.real.square() + output.imag.square()
                 likeness = torch.cosine_similarity(pictures.flatten(1), targets[part].flatten(1), eps=1e-20)
-                efficiency = pictures[:, rows, columns].sum((1, 2))
+                efficiency = boxes.cut(pictures, window).sum((1, 2))
                 loss = (1 - likeness - training.light * efficiency.log()).sum() / len(fields)
                 loss.backward()
                 losses.append(loss.detach())

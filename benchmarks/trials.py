@@ -112,8 +112,7 @@ class GeneratorTrial(Trial):
         return {"pictures": seen.pictures, "SSIM": rig.reference.likeness(seen.pictures), "efficiency": seen.efficiency}
 
     def score(self, design: Design, output: Tensor, given: Tensor, part: slice) -> dict[str, Tensor]:
-        rows, columns = data.window(design.spec.optics.pixels, design.spec.data.size)
-        power = output[:, rows, columns].abs().square()
+        power = data.place(output, design.spec.data.size).abs().square()
         pictures = power / power.amax((1, 2), keepdim=True)
         likeness = [
             structural_similarity(a, b, data_range=1, gaussian_weights=True, sigma=1.5, use_sample_covariance=False)

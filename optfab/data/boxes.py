@@ -13,9 +13,9 @@ def whole(shape: Sequence[int]) -> Box:
 
 
 def around(marked: Tensor) -> Box:
-    """The smallest box that holds all of `marked` [y, x] that isn't zero; the whole frame if there is none."""
-    rows, columns = (marked.any(axis).nonzero()[:, 0].tolist() for axis in (1, 0))
-    return (range(rows[0], rows[-1] + 1), range(columns[0], columns[-1] + 1)) if rows else whole(marked.shape)
+    """The smallest box that holds all of `marked` [y, x] that isn't zero; its first sample if there is none."""
+    rows, columns = (marked.any(axis).nonzero()[:, 0].tolist() or [0] for axis in (1, 0))
+    return range(rows[0], rows[-1] + 1), range(columns[0], columns[-1] + 1)
 
 
 def cut(images: Tensor, box: Box) -> Tensor:

@@ -80,7 +80,7 @@ def _discriminator_probe(design: Design, purpose: Purpose, count: int | None, se
     )
 
 
-def _emit(design: Design, amplitudes: Tensor, waists: Tensor, training: bool = True) -> Tensor:
+def _emit(design: Design, amplitudes: Tensor, waists: Tensor, training: bool) -> Tensor:
     """The generator's output fields [n, y, x]."""
     light = sources.shine(design, amplitudes, waists, training)
     return respond([design.stack("generator")], light, torch.as_tensor, torch.as_tensor)[0]
@@ -131,37 +131,37 @@ def _fit(design: Design, fields: Tensor, targets: Tensor, in_phase: bool) -> Sco
     window = readout.box_on_grid(design.with_oversample(1), optics.pixels, spec.data.size)
     wanted = boxes.cut(design.strided(data.place(targets, optics.pixels)), window)
     pictures = bin_samples(intensity(fields), optics.oversample)
-    seen, whole = boxes.cut(pictures, window), (1, 2)
+    seen, plane = boxes.cut(pictures, window), (1, 2)
     if in_phase:
         inside = boxes.cut(fields, readout.box_on_grid(design, optics.pixels, spec.data.size))
-        along = (inside * repeat_pixels(wanted.clamp_min(0).sqrt(), optics.oversample)).sum(
-            whole
-        ).abs() / optics.oversample**2
-        likeness = along / (pictures.sum(whole) * wanted.sum(whole)).clamp_min(1e-20).sqrt()
+        amplitudes = repeat_pixels(wanted.clamp_min(0).sqrt(), optics.oversample)
+        along = (inside * amplitudes).sum(plane).abs() / optics.oversample**2
+        likeness = along / (pictures.sum(plane) * wanted.sum(plane)).clamp_min(1e-20).sqrt()
     else:
-        likeness = (seen * wanted).sum(whole) / (pictures.norm(dim=whole) * wanted.norm(dim=whole)).clamp_min(1e-20)
-    efficiency = seen.sum(whole) * design.stride**2
+        likeness = (seen * wanted).sum(plane) / (pictures.norm(dim=plane) * wanted.norm(dim=plane)).clamp_min(1e-20)
+    efficiency = seen.sum(plane) * design.stride**2
     loss = (1 - likeness - training.light * (efficiency + 1e-12).log()).mean()
     if training.stray:
-        stray = (pictures.sum(whole) * design.stride**2 / (efficiency + 1e-12) - 1) / _STRAY_KNEE
+        stray = (pictures.sum(plane) * design.stride**2 / (efficiency + 1e-12) - 1) / _STRAY_KNEE
         loss = loss + training.stray * _STRAY_KNEE * (stray.clamp(max=1) + stray.clamp(min=1).log()).mean()
     if training.structure and not in_phase and design.stride == 1:
         # Scaled to the target's power. By the peak, one hot pixel could dim a picture's flaws away.
-        scaled = seen * (wanted.sum(whole) / (efficiency + 1e-12))[:, None, None]
+        scaled = seen * (wanted.sum(plane) / (efficiency + 1e-12))[:, None, None]
         loss = loss + training.structure * (1 - ssim(scaled, targets).mean())
     return loss, {"likeness": likeness.mean().item(), "efficiency": efficiency.mean().item()}
 
 
 def _warm_loss(pairs: Pairs, design: Design, step: Step) -> Scored:
     amplitudes, waists, targets = pairs(step.random)
-    loss, log = _fit(design, _emit(design, amplitudes, waists), targets, step.progress < design.spec.training.in_phase)
+    fields = _emit(design, amplitudes, waists, training=True)
+    loss, log = _fit(design, fields, targets, step.progress < design.spec.training.in_phase)
     return loss, {"warm start loss": loss.item(), **log}
 
 
 def _discriminator_loss(pixels: Tensor, design: Design, step: Step) -> Scored:
     batch = design.spec.training.batch
     real = _encode_real(design, pictures_of(design.spec, pixels[pick(step.random, len(pixels), batch)]))
-    fake = _encode(design, _emit(design, *sources.drawn(design, batch, step.random)))
+    fake = _encode(design, _emit(design, *sources.drawn(design, batch, step.random), training=True))
     return discriminator_loss(*_realness(design, torch.cat([real, fake])).split(batch))
 
 
@@ -169,11 +169,11 @@ def _generator_loss(pairs: Pairs | None, design: Design, step: Step) -> Scored:
     """Non-saturating cross-entropy, plus `anchor` times the warm start's loss."""
     training = design.spec.training
     if pairs is None:
-        fields = _emit(design, *sources.drawn(design, training.batch, step.random))
+        fields = _emit(design, *sources.drawn(design, training.batch, step.random), training=True)
         anchor, log = torch.zeros(()), dict[str, float]()
     else:
         amplitudes, waists, targets = pairs(step.random)
-        fields = _emit(design, amplitudes, waists)
+        fields = _emit(design, amplitudes, waists, training=True)
         anchor, log = _fit(design, fields, targets, in_phase=False)
     loss = softplus(-_realness(design, _encode(design, fields[: training.batch]))).mean()
     return loss + training.anchor * anchor, {"generator loss": loss.item(), **log}

@@ -26,7 +26,6 @@ def photograph(
     design = builds[0]
     oversample = design.spec.optics.oversample
     pixels = design.spec.stacks[stack].pixels
-    rows, columns = data.window(pixels, size)
     region = box_on_grid(design, pixels, pixels if whole else size)
     powers = respond(
         [build.stack(stack) for build in builds],
@@ -37,7 +36,7 @@ def photograph(
     )
 
     def seen(build: Design, power: Tensor) -> Observation:
-        efficiency = (power[:, rows, columns] if whole else power).sum((1, 2))
+        efficiency = (data.place(power, size) if whole else power).sum((1, 2))
         return Observation(efficiency, pictures=data.unit_peak(expose(build, stack, power)))
 
     return list(map(seen, builds, powers))
@@ -52,8 +51,7 @@ def sort(
     areas = torch.zeros(len(corners), *design.spec.stacks[stack].pixels, dtype=torch.bool)
     for area, (top, left) in zip(areas, corners, strict=True):
         area[top : top + size, left : left + size] = True
-    areas = design.on_grid(areas)
-    region, areas = boxes.around(areas.any(0)), areas.flatten(1)
+    region, areas = _around(design, areas.any(0)), design.on_grid(areas).flatten(1)
     lit = areas.any(0).nonzero()[:, 0]
     shares = (areas[:, lit] * (size**2 / areas.sum(1, keepdim=True).clamp_min(1))).T.to(design.device)
     lit = lit.to(design.device)
@@ -75,7 +73,16 @@ def sort(
 
 def box_on_grid(design: Design, frame: tuple[int, int], size: tuple[int, int]) -> boxes.Box:
     """The samples of a centred window of `size`, in a frame of pixels."""
-    return boxes.around(design.on_grid(data.place(torch.ones(size, dtype=torch.bool), frame)))
+    return _around(design, data.place(torch.ones(size, dtype=torch.bool), frame))
+
+
+def _around(design: Design, pixels: Tensor) -> boxes.Box:
+    samples = design.on_grid(pixels)
+    if not samples.any():
+        raise UserError(
+            f"training.warm_stride = {design.stride} steps over every pixel of the window or the detectors. Lower it."
+        )
+    return boxes.around(samples)
 
 
 def expose(design: Design, stack: str, power: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from optfab.data.images import place, resize
 from optfab.files import replace_file
 from optfab.metrics.network import Network
 from optfab.problems import UserError, unknown
-from optfab.threads import spread
+from optfab.threads import spread, workers
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +26,7 @@ PROTOCOLS = {"frame": place, "window": resize}  # how a picture gets to the netw
 SIZE = (299, 299)
 FEATURES = 2048
 CPU_BATCH, GPU_BATCH = 8, 64
+_CPU_PICTURES = 64  # in all the cores' batches together, at about 18 MB each
 HUB_TIMEOUT = 10  # seconds
 
 
@@ -43,17 +44,17 @@ def features(pictures: Tensor, protocol: str = "frame", device: str | torch.devi
         raise unknown("FID protocol", protocol, PROTOCOLS)
     device = torch.device(device)
     network = _network(device)
-    on_gpu, found = device.type == "cuda", torch.empty(len(pictures), FEATURES)
-    step = GPU_BATCH if on_gpu else CPU_BATCH
+    on_gpu, found = device.type == "cuda", np.empty((len(pictures), FEATURES), np.float32)
+    step = GPU_BATCH if on_gpu else min(CPU_BATCH, max(_CPU_PICTURES // workers(), 1))
 
     def find(start: int) -> None:
         batch = PROTOCOLS[protocol](pictures[start : start + step].to(device, torch.float32), SIZE)
-        found[start : start + step] = network(2 * batch - 1, boxes.around(batch.any(0)))
+        found[start : start + step] = network(2 * batch - 1, boxes.around(batch.any(0))).cpu().numpy()
 
     keep_freed_memory()
     with _full_precision():
         spread(find, range(0, len(pictures), step), alone=on_gpu)
-    return found
+    return torch.from_numpy(found)
 
 
 def cached_features(pictures: Tensor, protocol: str = "frame", device: str | torch.device = "cpu") -> Tensor:

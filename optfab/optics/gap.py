@@ -20,7 +20,7 @@ _unscaled_ifft = partial(ifft, norm="forward")
 
 @dataclass
 class Scratch:
-    """One thread's padded arrays, whose zero halves stay zero between uses."""
+    """One thread's padded arrays, whose padding stays zero between uses."""
 
     arrays: dict[tuple[object, ...], Tensor] = field(default_factory=dict)
 

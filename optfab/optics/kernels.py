@@ -101,7 +101,8 @@ def _band_limited(kernel: Kernel, x: Tensor, y: Tensor, real: torch.dtype) -> Te
     Plane waves that land well beyond the window add nothing to it, and are faded out so that few nodes suffice.
     """
     pitch, layers = kernel.pitch, kernel.layers
-    reach = max(kernel.shape) * pitch + max(map(abs, kernel.offset))  # of the frame, so that boxes don't change h
+    # Across the whole padded frame, so that no box changes h.
+    reach = next_fast_len(2 * max(kernel.shape), real=True) // 2 * pitch + max(map(abs, kernel.offset))
     zone = math.sqrt(sum(abs(thickness) * wavelength for thickness, wavelength in layers))
     fade_from = 1.05 * reach + 3 * zone
     fade_to = fade_from + 0.3 * reach + 6 * zone

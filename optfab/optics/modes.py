@@ -67,7 +67,7 @@ def respond(
 
 
 def compress(fields: Tensor, error: float) -> tuple[Tensor, Tensor]:
-    """The fewest modes [m, y, x], and weights [n, m], that give each of `fields` [n, y, x] to a relative `error`."""
+    """The fewest modes [m, ...], and weights [n, m], that give each of `fields` [n, ...] to a relative `error`."""
     flat = fields.flatten(1)
     gram = sum(
         part @ part.mH for part in (p.to(torch.promote_types(p.dtype, torch.float64)) for p in flat.split(2**14, 1))

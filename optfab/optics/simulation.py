@@ -103,7 +103,8 @@ class _Pass(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, fields: Tensor, phases: Tensor, masks: Tensor, gaps: Sequence[Gap], learning: bool) -> Tensor:
         output, scratch, leaving = torch.empty_like(fields, memory_format=torch.contiguous_format), Scratch(), []
-        ctx.chunks = _chunks(fields)
+        ctx.size = _chunk_size(fields)
+        ctx.chunks = [slice(start, start + ctx.size) for start in range(0, len(fields), ctx.size)]
         for chunk in ctx.chunks:
             output[chunk], kept = _carry(fields[chunk], masks, gaps, scratch, learning)
             leaving += kept
@@ -118,7 +119,7 @@ class _Pass(torch.autograd.Function):
         (plates, rows, columns), transposes, scratch = ctx.pixels, [gap.transpose() for gap in ctx.gaps], Scratch()
         at_input = torch.empty_like(cotangent) if ctx.needs_input_grad[0] else None
         # One sum for each place in a chunk, so that a core adds only to its own.
-        products = masks.new_zeros((plates, *cotangent[ctx.chunks[0]].shape)) if ctx.learning else None
+        products = masks.new_zeros((plates, *cotangent[: ctx.size].shape)) if ctx.learning else None
         for chunk in reversed(ctx.chunks):
             light = cotangent[chunk].conj()
             for plate in reversed(range(plates)):
@@ -137,14 +138,12 @@ class _Pass(torch.autograd.Function):
         return at_input, gradient, None, None, None
 
 
-def _chunks(fields: Tensor) -> list[slice]:
-    """Parts of the batch. On a CPU, each core's share of one stays in its cache through the whole stack."""
+def _chunk_size(fields: Tensor) -> int:
+    """How many fields go together. On a CPU, each core's share stays in its cache through the whole stack."""
     samples = math.prod(fields.shape[1:])
-    if fields.is_cpu:
-        size = max(_SAMPLES_IN_CACHE // samples, 1) * (torch.get_num_threads() if samples <= _SAMPLES_APART else 1)
-    else:
-        size = max(_SAMPLES_ON_GPU // samples, 1)
-    return [slice(start, start + size) for start in range(0, max(len(fields), 1), size)]
+    if not fields.is_cpu:
+        return max(_SAMPLES_ON_GPU // samples, 1)
+    return max(_SAMPLES_IN_CACHE // samples, 1) * (torch.get_num_threads() if samples <= _SAMPLES_APART else 1)
 
 
 def _on_grid(stack: Stack, field: Tensor) -> Tensor:

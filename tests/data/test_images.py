@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from optfab.data import place, resize, unit_peak, window
+from optfab.data import place, resize, unit_peak
 
 sizes = st.tuples(st.integers(1, 12), st.integers(1, 12))
 
@@ -23,17 +23,17 @@ def test_a_shrunk_checkerboard_is_grey(size):
 
 
 @given(frame=sizes, size=sizes)
-def test_the_window_holds_all_that_is_placed(frame, size):
-    placed = place(torch.full((2, *size), 1j), frame)
-    inside = placed[:, *window(frame, size)]
-    assert placed.shape == (2, *frame)
-    assert inside.shape[1:] == tuple(map(min, frame, size))
-    assert (inside == 1j).all()
-    assert placed.sum() == inside.sum()
+def test_cropping_undoes_padding(frame, size):
+    small, large = tuple(map(min, frame, size)), tuple(map(max, frame, size))
+    images = 1j * torch.arange(1, 2 * small[0] * small[1] + 1).view(2, *small)
+    placed = place(images, large)
+    assert placed.shape == (2, *large)
+    assert placed.count_nonzero() == images.numel()
+    assert torch.equal(place(placed, small), images)
 
 
 def test_an_odd_margin_is_smaller_at_the_top_and_left():
-    assert window((200, 7), (55, 4)) == (slice(72, 127), slice(1, 5))
+    assert place(torch.arange(1.0, 5)[None], (1, 3)).tolist() == [[1, 2, 3]]
     assert place(torch.arange(1.0, 6)[None], (2, 3)).tolist() == [[2, 3, 4], [0, 0, 0]]
 
 

@@ -73,7 +73,7 @@ def test_the_contest_changes_both_networks_and_ends_on_the_levels(small_design):
 @pytest.mark.parametrize("handoff", ["amplitude", "coherent"])
 def test_real_and_generated_pictures_reach_a_smaller_discriminator_at_unit_power(small_design, handoff):
     design = small_design(discriminator={"pixels": 16, "plates": 1, "gaps": "5 lambda", "handoff": handoff})
-    fake = _encode(design, _emit(design, *sources.fixed(design, 3)))
+    fake = _encode(design, _emit(design, *sources.fixed(design, 3), training=False))
     real = _encode_real(design, torch.rand(3, 12, 12))
     for fields in (real, fake):
         assert (fields.shape, fields.is_complex()) == ((3, 16, 16), handoff == "coherent")

@@ -119,3 +119,9 @@ def test_beams_that_start_far_off_the_window_still_learn():
     steps = "optics.plates=4 training.warm_steps=80 training.steps=0 training.discriminator_steps=0"
     _, state = trained("mnist-gan", f"{narrow} {steps} training.robust=false")
     assert state.history[-1]["likeness"] > 0.6
+
+
+def test_a_stride_that_misses_every_detector_is_refused():
+    tiny = "data.size=12 detectors.size=1 detectors.corners=[[1,1],[4,10],[8,22]] training.warm_stride=3"
+    with pytest.raises(UserError, match="warm_stride"):
+        trained("thz-classifier", f"{tiny} training.smoothing=1 {FOLDER}images")

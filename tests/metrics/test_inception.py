@@ -126,3 +126,15 @@ def test_missing_or_damaged_weights_are_reported(tmp_path, monkeypatch, cached, 
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", offline)
     with pytest.raises(FidUnavailable, match=message):
         inception._weights()
+
+
+def test_batches_on_several_threads_keep_their_order(plain_timm, monkeypatch):
+    monkeypatch.setattr(inception, "CPU_BATCH", 1)
+    pictures, before = digits(3), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        with torch.inference_mode():
+            found = features(pictures)
+    finally:
+        torch.set_num_threads(before)
+    torch.testing.assert_close(found, plain_timm(place(pictures, inception.SIZE)), rtol=0, atol=1e-4)

@@ -223,3 +223,10 @@ def test_cuda_agrees_with_the_cpu():
         picture = intensity(optfab.simulate(stack, random(5, 24, 30).to(device)))
         results.append((picture.cpu(), torch.autograd.grad(picture[:, :5].sum(), phases)[0].cpu()))
     torch.testing.assert_close(*results)
+
+
+def test_an_empty_batch_gives_no_fields_and_no_gradient():
+    phases = random(2, 8, 8).requires_grad_()
+    output = optfab.simulate(optfab.Stack.from_phases(phases, gaps=GAP, **LIGHT), torch.zeros(0, 8, 8))
+    assert output.shape == (0, 8, 8)
+    assert not torch.autograd.grad(output.abs().sum(), phases)[0].any()
