@@ -13,7 +13,7 @@ from optfab.data import boxes
 from optfab.optics.kernels import Kernel, spectrum
 from optfab.optics.poses import Face, Pose, face_of, side_by_side
 
-_STRIP = 90_000  # samples of a padded spectrum that one core works on at a time
+_STRIP = 170_000  # samples of a padded spectrum that one core works on at a time
 
 _unscaled_ifft = partial(ifft, norm="forward")
 

@@ -34,9 +34,14 @@ class Kernel:
     @property
     def padded(self) -> tuple[int, int]:
         rows, columns = (
-            next_fast_len(len(a) + len(b), real=True) for a, b in zip(self.sends, self.receives, strict=True)
+            _fast_length(len(a) + len(b)) for a, b in zip(self.sends, self.receives, strict=True)
         )
         return rows, columns
+
+
+def _fast_length(least: int) -> int:
+    """A multiple of 4 with no prime factor above 5. Without the 4, an FFT of 270 is slower than one of 288."""
+    return 4 * next_fast_len(math.ceil(least / 4), real=True)
 
 
 def can_sample(shape: tuple[int, int], pitch: float, layers: Layers) -> bool:
@@ -102,7 +107,7 @@ def _band_limited(kernel: Kernel, x: Tensor, y: Tensor, real: torch.dtype) -> Te
     """
     pitch, layers = kernel.pitch, kernel.layers
     # Across the whole padded frame, so that no box changes h.
-    reach = next_fast_len(2 * max(kernel.shape), real=True) // 2 * pitch + max(map(abs, kernel.offset))
+    reach = _fast_length(2 * max(kernel.shape)) // 2 * pitch + max(map(abs, kernel.offset))
     zone = math.sqrt(sum(abs(thickness) * wavelength for thickness, wavelength in layers))
     fade_from = 1.05 * reach + 3 * zone
     fade_to = fade_from + 0.3 * reach + 6 * zone

@@ -57,8 +57,8 @@ def respond(
         return [torch.cat(parts) for parts in zip(*chunks, strict=True)]
 
     def mixed(responses: Tensor) -> Tensor:
-        chunks = inputs.weights[:, used].split(max(room // 4 // responses[0].numel(), 1))
-        return torch.cat([detect(mix(chunk, responses)) for chunk in chunks])
+        chunks = inputs.weights.split(max(room // 4 // responses[0].numel(), 1))
+        return torch.cat([detect(mix(chunk.index_select(1, used), responses)) for chunk in chunks])
 
     if not 0 < len(used) < count:
         return through(inputs.weights, detect)

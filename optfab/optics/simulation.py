@@ -16,7 +16,7 @@ from optfab.optics.poses import phasor
 from optfab.optics.stack import Stack, repeat_pixels
 from optfab.problems import UserError
 
-_SAMPLES_IN_CACHE = 45_000  # a CPU core takes this many samples through the whole stack at a time
+_SAMPLES_IN_CACHE = 90_000  # a CPU core takes this many samples through the whole stack at a time
 _SAMPLES_APART = 2**17  # in a larger field than this, the cores share one
 _SAMPLES_ON_GPU = 2**23
 
