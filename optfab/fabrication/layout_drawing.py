@@ -92,7 +92,7 @@ def _masks(depths: Integers, plan: Plan) -> list[Integers]:
     if plan.scheme == "etch":
         return [tagged(mask.tag, cover(drawn & mask.steps != 0)[0]) for mask in plan.masks]
     edges, steps = cover(drawn)
-    return [tagged(np.array([mask.tag for mask in plan.masks], np.int32).T[:, steps - 1], edges)]
+    return [tagged(np.array([mask.tag for mask in plan.masks], np.int32).T.take(steps - 1, axis=1), edges)]
 
 
 def _mirrored(boxes: Integers, width: int) -> Integers:
@@ -112,7 +112,7 @@ def _polygons(boxes: Integers, scale: float) -> list[gdstk.Polygon]:
     keys = kinds.astype(np.min_scalar_type(kinds.max()))  # 16 bits or fewer sort in linear time
     order = np.lexsort(keys[::-1])
     changes = np.diff(keys.take(order, axis=1)).any(axis=0)
-    corners = (boxes[2, order] + 1j * boxes[3, order]) * scale
+    corners = (boxes[2:4].take(order, axis=1).T * scale).copy().view(complex)[:, 0]
     polygons = []
     for start, stop in zip(starts := [0, *np.flatnonzero(changes) + 1], [*starts[1:], len(order)], strict=True):
         layer, datatype, width, height = kinds[:, order[start]].tolist()

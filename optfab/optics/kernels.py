@@ -33,9 +33,7 @@ class Kernel:
 
     @property
     def padded(self) -> tuple[int, int]:
-        rows, columns = (
-            _fast_length(len(a) + len(b)) for a, b in zip(self.sends, self.receives, strict=True)
-        )
+        rows, columns = (_fast_length(len(a) + len(b)) for a, b in zip(self.sends, self.receives, strict=True))
         return rows, columns
 
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from optfab import convolution
 from optfab.data.boxes import Box
 from optfab.optics.simulation import simulate_together
 from optfab.optics.stack import Stack
 
-_SAMPLES_AT_ONCE = {"cpu": 2**21, "cuda": 2**26}
+_SAMPLES_AT_ONCE = {"cpu": 2**21, "cuda": 2**24}
+_MANY_MODES = 256  # with this many modes and inputs, a CPU mixes faster by a 1×1 convolution
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,10 @@ def mix(weights: Tensor, modes: Tensor) -> Tensor:
     """Σ weights[n, m] modes[m, ...], in real arithmetic where the weights are real."""
     if modes.is_complex() and not weights.is_complex():
         return torch.view_as_complex(mix(weights, torch.view_as_real(modes.contiguous())))
-    return (weights @ modes.flatten(1).to(weights.dtype)).unflatten(1, modes.shape[1:])
+    flat = modes.flatten(1).to(weights.dtype)
+    if flat.is_cpu and flat.dtype == torch.float32 and min(weights.shape) >= _MANY_MODES:
+        return convolution.direct(weights[None, None], flat.T[:, :, None, None]).reshape(-1, *modes.shape[1:])
+    return (weights @ flat).unflatten(1, modes.shape[1:])
 
 
 def respond(

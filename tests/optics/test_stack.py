@@ -205,6 +205,11 @@ def test_the_mode_basis_keeps_its_error_bound(waists, modes):
         assert beams.power(weights).item() == pytest.approx(1, abs=2e-3)
 
 
+def test_many_modes_mix_as_a_sum():
+    weights, modes = random(260, 300, dtype=torch.float32), random(300, 3, 5, dtype=torch.complex64)
+    torch.testing.assert_close(mix(weights, modes), (weights[:, :, None, None] * modes).sum(1), rtol=1e-5, atol=0)
+
+
 def test_mixing_modes_equals_propagating_each_input():
     basis, weights = random(3, 10, 10), random(8, 3)
     stack = optfab.Stack.from_phases(random(2, 10, 10), gaps=GAP, **LIGHT)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from optfab.metrics.convolution import direct, winograd
+from optfab.convolution import direct, winograd
 
 
 @pytest.mark.parametrize("inputs", [4, 300])
