@@ -24,9 +24,10 @@ def _weights(spec: Spec, pixels: Tensor) -> Tensor:
     rows, columns = pixels.shape[1:]
     down = data.resize(torch.eye(rows), (spec.data.size[0], rows))
     across = data.resize(torch.eye(columns), (columns, spec.data.size[1]))
+    down, across = down.T @ down, across @ across.T
     values = pixels.to(torch.float32, copy=True)
     for part in values.split(512):
-        power = (part * (down.T @ down @ part @ (across @ across.T))).sum((1, 2), keepdim=True)
+        power = (part * (down @ part @ across)).sum((1, 2), keepdim=True)
         part /= power.clamp_min(1e-20).sqrt()
     return values
 

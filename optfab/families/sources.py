@@ -14,7 +14,7 @@ from optfab.spec import Spec
 
 FIXED_WAISTS = 11
 TRAINING_ERROR = 5e-3  # of each input field in a training batch
-_LARGEST_CUT = 256  # a larger batch needs about the whole basis
+_LARGEST_CUT = 256  # cutting costs the cube of the batch, and a larger one needs about the whole basis
 
 
 def beams_of(spec: Spec) -> Beams:

@@ -81,9 +81,9 @@ class Gap:
         there, back = (_unscaled_ifft, fft) if self.transposed else (fft, _unscaled_ifft)
 
         sent = [there(scratch.padded(part, wide)).mT for part in _slices(boxes.cut(fields, sends), entry.weights)]
-        received = sent[: len(exit.lifts) or 1] if len(sends[0]) == rows else []  # written over, strip by strip
-        while len(received) < (len(exit.lifts) or 1):
-            received.append(fields.new_empty(*fields.shape[:-2], rows, wide).mT)
+        slices = len(exit.lifts) or 1
+        received = sent[:slices] if len(sends[0]) == rows else []  # written over, strip by strip
+        received += [fields.new_empty(*fields.shape[:-2], rows, wide).mT for _ in range(slices - len(received))]
         room = _STRIP * torch.get_num_threads()
         whole = entry.shears or exit.shears or not fields.is_cpu
         count = 1 if whole else min(fields.shape[:-2].numel() * wide * tall // room + 1, wide)

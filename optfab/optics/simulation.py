@@ -103,8 +103,8 @@ class _Pass(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, fields: Tensor, phases: Tensor, masks: Tensor, gaps: Sequence[Gap], learning: bool) -> Tensor:
         output, scratch, leaving = torch.empty_like(fields, memory_format=torch.contiguous_format), Scratch(), []
-        ctx.size = _chunk_size(fields)
-        ctx.chunks = [slice(start, start + ctx.size) for start in range(0, len(fields), ctx.size)]
+        size = _chunk_size(fields)
+        ctx.chunks = [slice(start, start + size) for start in range(0, len(fields), size)]
         for chunk in ctx.chunks:
             output[chunk], kept = _carry(fields[chunk], masks, gaps, scratch, learning)
             leaving += kept
@@ -119,7 +119,8 @@ class _Pass(torch.autograd.Function):
         (plates, rows, columns), transposes, scratch = ctx.pixels, [gap.transpose() for gap in ctx.gaps], Scratch()
         at_input = torch.empty_like(cotangent) if ctx.needs_input_grad[0] else None
         # One sum for each place in a chunk, so that a core adds only to its own.
-        products = masks.new_zeros((plates, *cotangent[: ctx.size].shape)) if ctx.learning else None
+        places = len(cotangent[ctx.chunks[0]]) if ctx.chunks else 0
+        products = masks.new_zeros((plates, places, *masks.shape[1:])) if ctx.learning else None
         for chunk in reversed(ctx.chunks):
             light = cotangent[chunk].conj()
             for plate in reversed(range(plates)):
